@@ -1,0 +1,12 @@
+"""Fixed limits, shared by the daemon and its clients. docs/guarantees.md lists them."""
+
+MAX_TEXT_CHARS = 4_000_000
+MAX_NAME_CHARS = 200
+MAX_RPC_BYTES = 64 * 2**20
+# A longer delta is split, so that events fit any gRPC client's default message size.
+MAX_DELTA_CHARS = 64_000
+MAX_PROVIDER_FRAME_BYTES = 16 * 2**20
+DEFAULT_PAGE_SIZE = 50
+MAX_PAGE_SIZE = 1000
+# How long running turns get to finish when the daemon is asked to shut down.
+SHUTDOWN_GRACE_S = 3.0

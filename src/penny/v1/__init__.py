@@ -1,0 +1,1 @@
+"""Code generated from proto/penny/v1 by scripts/generate.py."""
