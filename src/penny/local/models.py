@@ -1,0 +1,93 @@
+"""What the `model` of a local profile may name, and where its weights are kept."""
+
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from penny.errors import PennyError, Reason
+from penny.local.extra import require_extra
+from penny.paths import model_cache
+
+STARTER_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+
+class Release(NamedTuple):
+    revision: str
+    download_bytes: int
+
+
+# Pinned, so that a change upstream can neither break the converter nor falsify the announced size.
+RELEASES = {
+    "HuggingFaceTB/SmolLM2-135M-Instruct": Release("12fd25f77366fa6b3b4b768ec3050bf629380bac", 271_169_733),
+    "HuggingFaceTB/SmolLM2-360M-Instruct": Release("a10cc1512eabd3dde888204e902eca88bddb4951", 725_784_078),
+    "HuggingFaceTB/SmolLM2-1.7B-Instruct": Release("31b70e2e869a7173562077fd711b654946d38674", 3_424_887_180),
+}
+KNOWN_MODELS: dict[str, int] = {repo: release.download_bytes for repo, release in RELEASES.items()}
+
+_RELEASE_FILES = ("config.json", "tokenizer_config.json", "tokenizer.json", "model.safetensors")
+# No part starts with a dot, which keeps a name from climbing out of the cache.
+_HUB_GGUF = re.compile(r"(\w[\w.-]*/\w[\w.-]*)/((?:\w[\w.+ -]*/)*\w[\w.+ -]*\.gguf)", re.ASCII | re.I)
+_FIRST_SHARD = re.compile(r"(.+)-00001-of-(0[0-9]{4})\.gguf")
+
+
+class HubSource(NamedTuple):
+    repo: str
+    revision: str
+    files: tuple[str, ...]
+    needs_conversion: bool
+
+
+class Weights(NamedTuple):
+    gguf: Path
+    source: HubSource | None  # None for a file of the user's own.
+
+    @property
+    def needs_download(self) -> bool:
+        return self.source is not None and not os.path.isfile(self.gguf)  # noqa: PTH113 (never raises)
+
+
+def locate(model: str, cache: Path) -> Weights:
+    """Interpret a model's name, whether or not its weights exist yet."""
+    if model.startswith(("/", "~")):
+        return Weights(Path(os.path.expanduser(model)), None)  # noqa: PTH111 (never raises)
+    for repo, release in RELEASES.items():
+        if model.lower() in (repo.lower(), _short_name(repo).lower()):
+            source = HubSource(repo, release.revision, _RELEASE_FILES, needs_conversion=True)
+            return Weights(cache / f"{_short_name(repo)}-Q8_0.gguf", source)
+    if match := _HUB_GGUF.fullmatch(model):
+        source = HubSource(match[1], "main", _shards(match[2]), needs_conversion=False)
+        return Weights(cache / "hub" / model, source)
+    raise PennyError(
+        Reason.MODEL_UNAVAILABLE,
+        f"{model!r} is not a local model. Set `model` to {', '.join(map(_short_name, RELEASES))}, "
+        "the absolute path of a GGUF file, or a GGUF file on Hugging Face, written owner/repo/file.gguf.",
+    )
+
+
+def check_available(model: str) -> None:
+    """Refuse a model that surely cannot run, without starting a process or using the network."""
+    weights = locate(model, model_cache())
+    require_extra()
+    if weights.source is None and not os.path.isfile(weights.gguf):  # noqa: PTH113 (never raises)
+        raise PennyError(
+            Reason.MODEL_UNAVAILABLE,
+            f"there is no model file at {weights.gguf}. Set `model` to the path of a GGUF file.",
+        )
+
+
+def needs_download(model: str) -> bool:
+    return locate(model, model_cache()).needs_download
+
+
+def _short_name(repo: str) -> str:
+    return repo.partition("/")[2]
+
+
+def _shards(file: str) -> tuple[str, ...]:
+    """A large GGUF comes in numbered parts, which llama.cpp expects to find beside the first."""
+    match = _FIRST_SHARD.fullmatch(file)
+    if not match:
+        return (file,)
+    stem, count = match.groups()
+    return (file, *(f"{stem}-{number:05}-of-{count}.gguf" for number in range(2, int(count) + 1)))

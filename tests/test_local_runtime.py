@@ -1,0 +1,424 @@
+"""The embedded model, with real child processes, the real 135M model and a mock hub on loopback."""
+
+import asyncio
+import hashlib
+import importlib.metadata
+import json
+import os
+import signal
+import socket
+import stat
+import subprocess
+import sys
+import tempfile
+import threading
+from contextlib import aclosing, contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import httpx
+import pytest
+import uvloop
+
+from penny.errors import PennyError, Reason
+from penny.local import extra
+from penny.local.models import KNOWN_MODELS, STARTER_MODEL, check_available, locate, needs_download
+from penny.local.runtime import LocalModels
+from penny.paths import model_cache
+
+MODEL = "SmolLM2-135M-Instruct"
+HUB_MODEL = "someone/tiny/q8/model.gguf"
+WINDOW = 512
+# The hub client reports progress once per 10 MiB.
+FIRST_PART_BYTES = 11 * 2**20
+UNLOADABLE_GGUF = b"GGUF" + bytes(FIRST_PART_BYTES + 1000)
+
+DAEMON = """
+import asyncio, sys
+from pathlib import Path
+from penny.local.runtime import LocalModels
+
+async def main(folder, cache, model):
+    async with LocalModels(Path(folder), Path(cache)).serve(model, 512):
+        print("serving", flush=True)
+        await asyncio.Event().wait()
+
+asyncio.run(main(*sys.argv[1:]))
+"""
+
+
+class HubHandler(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        hub = self.server
+        hub.requests.append(self.path)
+        content = hub.files.get(self.path.partition("/resolve/main/")[2])
+        status, code = hub.refusal or ((404, "EntryNotFound") if content is None else (200, ""))
+        self.send_response(status)
+        self.send_header("X-Error-Code", code)
+        self.send_header("X-Repo-Commit", "0" * 40)
+        self.send_header("ETag", hashlib.sha256(self.path.encode()).hexdigest())
+        self.send_header("Content-Length", str(len(content) if status == 200 else 0))
+        self.end_headers()
+        return content if status == 200 else b""
+
+    def do_GET(self):
+        self.server.downloads += 1
+        content = self.do_HEAD()
+        with suppress(ConnectionError):
+            self.wfile.write(content[:FIRST_PART_BYTES])
+            self.server.part_sent.set()
+            self.server.may_finish.wait()
+            self.wfile.write(content[FIRST_PART_BYTES:])
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    with ThreadingHTTPServer(("127.0.0.1", 0), HubHandler) as hub:
+        hub.files = {"q8/model.gguf": UNLOADABLE_GGUF}
+        hub.refusal, hub.downloads, hub.requests = None, 0, []
+        hub.part_sent, hub.may_finish = threading.Event(), threading.Event()
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{hub.server_port}")
+        monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
+        monkeypatch.delenv("HF_TOKEN", raising=False)
+        threading.Thread(target=hub.serve_forever, args=(0.01,), daemon=True).start()
+        yield hub
+        hub.may_finish.set()
+        hub.shutdown()
+
+
+@pytest.fixture
+def folder():
+    # pytest's own folders can be too long for a socket path.
+    with tempfile.TemporaryDirectory(prefix="penny") as name:
+        yield Path(name)
+
+
+@pytest.fixture
+def cache(tmp_path):
+    return tmp_path / "cache"
+
+
+@pytest.fixture(scope="session")
+def gguf():
+    """The real model, downloaded and converted on the first run only."""
+    if needs_download(MODEL):
+        with tempfile.TemporaryDirectory(prefix="penny") as name:
+            run(lambda models: use(models, MODEL), Path(name), model_cache())
+    return locate(MODEL, model_cache()).gguf
+
+
+def run(scenario, folder, cache, runner=asyncio.run, **options):
+    async def main():
+        async with aclosing(LocalModels(folder, cache, **options)) as models:
+            return await scenario(models)
+
+    return runner(main())
+
+
+async def chat(socket_path, text="What is the capital of France?", max_tokens=10):
+    request = {"messages": [{"role": "user", "content": text}], "max_tokens": max_tokens, "temperature": 0}
+    transport = httpx.AsyncHTTPTransport(uds=str(socket_path))
+    async with httpx.AsyncClient(transport=transport, timeout=None) as client:
+        return await client.post("http://localhost/v1/chat/completions", json=request)
+
+
+async def use(models, model):
+    async with models.serve(model, WINDOW) as socket_path:
+        return (await chat(socket_path)).json()["choices"][0]["message"]["content"]
+
+
+async def failure(models, model, window=WINDOW):
+    with pytest.raises(PennyError) as raised:
+        async with models.serve(model, window):
+            pass
+    assert raised.value.reason is Reason.MODEL_UNAVAILABLE
+    return raised.value.message
+
+
+async def start(coroutine):
+    """Run a coroutine up to its first suspension."""
+    task = asyncio.create_task(coroutine)
+    await asyncio.sleep(0)
+    return task
+
+
+async def first_bytes(models):
+    async for done_bytes, _ in models.watch(HUB_MODEL):
+        if done_bytes:
+            return
+    pytest.fail("the download ended early")
+
+
+async def until(condition):
+    """For what another process does in its own time. The suite's timeout is the bound."""
+    while not condition():
+        await asyncio.sleep(0.01)
+
+
+def processes(marker):
+    """The living children whose arguments hold `marker`, each supervisor before its worker."""
+    listing = subprocess.check_output(["ps", "-Aww", "-o", "pid=,pgid=,args="], text=True)
+    rows = [
+        line.split() for line in listing.splitlines() if "-m penny.local." in line and str(marker) in line
+    ]
+    return [int(row[0]) for row in sorted(rows, key=lambda row: row[0] != row[1])]
+
+
+def stored(cache):
+    return sorted(str(p.relative_to(cache)) for p in cache.rglob("*") if p.is_file() and p.suffix != ".lock")
+
+
+@contextmanager
+def daemon(folder, cache, model):
+    command = [sys.executable, "-c", DAEMON, folder, cache, model]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def test_the_daemon_imports_nothing_heavy():
+    code = (
+        "import sys, penny.local.runtime, penny.local.models as m; m.check_available(m.STARTER_MODEL);"
+        "print({'numpy', 'gguf', 'huggingface_hub', 'xllamacpp'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_every_spelling_of_a_size_shares_one_file(cache, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(cache))
+    assert STARTER_MODEL in KNOWN_MODELS
+    assert needs_download(STARTER_MODEL)
+    model_cache().mkdir(parents=True)
+    locate(STARTER_MODEL, model_cache()).gguf.touch()
+    assert not needs_download("smollm2-360m-instruct")
+    assert not needs_download(STARTER_MODEL.upper())
+    assert needs_download("SmolLM2-1.7B-Instruct")
+
+
+@pytest.mark.parametrize(
+    "model",
+    ["", "llama3", "a/b", "model.gguf", "a/b.gguf", "./a/b/c.gguf", "a/b/../../../c.gguf", "a/b/c.bin"],
+)
+def test_an_unknown_model_is_refused_with_the_choices(model):
+    with pytest.raises(PennyError, match=r"SmolLM2-360M-Instruct.*owner/repo/file\.gguf"):
+        check_available(model)
+
+
+def test_a_model_file_must_exist(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for model in ("~/mine.gguf", "~", "~no-such-user/mine.gguf", "/nul\0.gguf", "/" + "x" * 5000):
+        with pytest.raises(PennyError, match="no model file"):
+            check_available(model)
+    (tmp_path / "mine.gguf").touch()
+    check_available("~/mine.gguf")
+    assert not needs_download("~/mine.gguf")
+
+
+@pytest.mark.parametrize(
+    ("installer", "origin", "ending"),
+    [
+        ("pip", None, "-m pip install '.[local]'"),
+        ("uv", {"url": "file:///my%20src", "dir_info": {"editable": True}}, " -e '/my src[local]'"),
+        ("pip", {"url": "file:///src", "dir_info": {}}, "install 'penny-assistant[local] @ file:///src'"),
+        (
+            "uv",
+            {"url": "https://example.org/penny", "vcs_info": {"vcs": "git", "commit_id": "abc"}},
+            "'penny-assistant[local] @ git+https://example.org/penny@abc'",
+        ),
+    ],
+)
+def test_a_missing_extra_gives_the_install_command(installer, origin, ending, tmp_path, monkeypatch):
+    (tmp_path / "INSTALLER").write_text(installer)
+    if origin:
+        (tmp_path / "direct_url.json").write_text(json.dumps(origin))
+    installed = importlib.metadata.PathDistribution(tmp_path)
+    monkeypatch.setattr(importlib.metadata, "distributions", lambda name: [installed])
+    monkeypatch.setattr(extra, "find_spec", lambda module: None)
+    with pytest.raises(PennyError) as raised:
+        check_available(MODEL)
+    assert raised.value.message.endswith(ending)
+    assert ("uv pip install" in raised.value.message) == (installer == "uv")
+
+
+@pytest.mark.parametrize("runner", [asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])
+def test_a_cached_model_answers_privately_and_offline(runner, gguf, hub, folder, capfd):
+    with socket.socket(socket.AF_UNIX) as stale:
+        stale.bind(str(folder / "m7.sock"))
+
+    async def scenario(models):
+        async with models.serve(MODEL, WINDOW) as socket_path:
+            assert list(folder.iterdir()) == [socket_path]
+            assert len(socket_path.name) <= len("penny.sock")
+            assert stat.S_IMODE(socket_path.stat().st_mode) == 0o600
+            assert os.getsid(processes(folder)[0]) != os.getsid(0)
+            assert [step async for step in models.watch(MODEL)] == []
+            assert "Paris" in await use(models, MODEL)
+
+    run(scenario, folder, model_cache(), runner)
+    assert (processes(folder), list(folder.iterdir()), hub.requests) == ([], [], [])
+    assert capfd.readouterr() == ("", "")
+
+
+def test_each_request_gets_the_whole_window_and_no_more(gguf, folder, cache):
+    async def scenario(models):
+        async def ask(words):
+            async with models.serve(str(gguf), WINDOW) as socket_path:
+                return await chat(socket_path, "word " * words, max_tokens=1)
+
+        replies = await asyncio.gather(ask(300), ask(301), ask(WINDOW))
+        assert [reply.status_code for reply in replies] == [200, 200, 400]
+        assert replies[2].json()["error"]["type"] == "exceed_context_size_error"
+        assert len(processes(folder)) == 2
+
+    run(scenario, folder, cache)
+
+
+def test_a_window_beyond_the_model_is_refused(gguf, folder, cache):
+    assert "window is 8192 tokens" in run(lambda models: failure(models, str(gguf), 9000), folder, cache)
+
+
+def test_an_idle_model_is_unloaded_but_never_under_a_user(gguf, folder, cache):
+    async def scenario(models):
+        async with models.serve(str(gguf), WINDOW):
+            loaded = processes(folder)
+        async with models.serve(str(gguf), WINDOW) as socket_path:
+            await use(models, str(gguf))
+            assert (await chat(socket_path)).is_success
+            assert processes(folder) == loaded
+        await until(lambda: not processes(folder))
+        assert list(folder.iterdir()) == []
+        assert "Paris" in await use(models, str(gguf))
+
+    run(scenario, folder, cache, idle_s=0)
+
+
+@pytest.mark.parametrize("victim", [0, 1], ids=["supervisor", "worker"])
+def test_a_dead_server_is_replaced(victim, gguf, folder, cache):
+    async def scenario(models):
+        async with models.serve(str(gguf), WINDOW) as socket_path:
+            with socket.socket(socket.AF_UNIX) as connection, suppress(ConnectionError):
+                connection.connect(str(socket_path))
+                os.kill(processes(folder)[victim], signal.SIGKILL)
+                connection.recv(1)  # Blocks the loop, so that it has not yet heard of the death.
+        assert "Paris" in await use(models, str(gguf))
+
+    run(scenario, folder, cache)
+    assert (processes(folder), list(folder.iterdir())) == ([], [])
+
+
+def test_callers_and_daemons_share_one_download(gguf, hub, folder, cache):
+    hub.files["q8/model.gguf"] = gguf.read_bytes()
+    size = gguf.stat().st_size
+    (folder / "other").mkdir()
+
+    async def scenario(models):
+        leaver, stayer = await start(use(models, HUB_MODEL)), await start(use(models, HUB_MODEL))
+        steps = models.watch(HUB_MODEL)
+        assert await anext(steps) == (0, 0)
+        await first_bytes(models)
+        async with aclosing(LocalModels(folder / "other", cache)) as other_daemon:
+            neighbour = await start(use(other_daemon, HUB_MODEL))
+            await until(lambda: len(processes(cache)) == 4)
+            leaver.cancel()
+            await asyncio.wait([leaver])
+            hub.may_finish.set()
+            progress = [step async for step in steps]
+            assert progress == sorted(progress)
+            assert progress[-1] == (size, size)
+            assert "Paris" in await stayer
+            assert "Paris" in await neighbour
+
+    run(scenario, folder, cache)
+    assert hub.downloads == 1
+    assert stored(cache) == [f"hub/{HUB_MODEL}"]
+
+
+def test_the_last_waiter_leaving_stops_the_download(hub, folder, cache):
+    async def scenario(models):
+        waiter = await start(use(models, HUB_MODEL))
+        await first_bytes(models)
+        assert stored(cache)
+        waiter.cancel()
+        async for _ in models.watch(HUB_MODEL):
+            pass
+        assert (processes(cache), stored(cache)) == ([], [])
+        hub.may_finish.set()
+        assert "could not load" in await failure(models, HUB_MODEL)
+
+    run(scenario, folder, cache)
+    assert locate(HUB_MODEL, cache).gguf.read_bytes() == UNLOADABLE_GGUF
+
+
+def test_closing_ends_a_download_and_refuses_more(hub, folder, cache):
+    async def scenario(models):
+        waiter = await start(failure(models, HUB_MODEL))
+        await models.aclose()
+        assert "shutting down" in await waiter
+        assert "shutting down" in await failure(models, HUB_MODEL)
+
+    run(scenario, folder, cache)
+    assert (processes(cache), stored(cache)) == ([], [])
+
+
+@pytest.mark.parametrize("victim", [0, 1], ids=["supervisor", "worker"])
+def test_a_killed_download_is_swept_by_the_next_at_the_latest(victim, hub, folder, cache):
+    async def scenario(models):
+        waiter = await start(failure(models, HUB_MODEL))
+        await first_bytes(models)
+        os.kill(processes(cache)[victim], signal.SIGKILL)
+        assert ["ended unexpectedly", "signal 9"][victim] in await waiter
+        assert "no such file" in await failure(models, "someone/tiny/other.gguf")
+
+    run(scenario, folder, cache)
+    assert stored(cache) == []
+
+
+def test_every_shard_is_downloaded(hub, folder, cache):
+    hub.files = {f"big-0000{number}-of-00002.gguf": b"GGUFjunk" for number in (1, 2)}
+    hub.may_finish.set()
+    message = run(lambda models: failure(models, "someone/tiny/big-00001-of-00002.gguf"), folder, cache)
+    assert "only supports up to version" in message
+    assert stored(cache) == [f"hub/someone/tiny/{name}" for name in hub.files]
+
+
+@pytest.mark.parametrize(
+    ("refusal", "advice"),
+    [
+        ((404, "RepoNotFound"), "no public repository someone/tiny"),
+        ((403, "GatedRepo"), "Accept its terms"),
+        ((500, ""), "Check the connection"),
+        (None, "is not a GGUF file"),
+    ],
+)
+def test_a_failed_download_says_what_to_do(refusal, advice, hub, folder, cache):
+    hub.refusal, hub.files = refusal, {"q8/model.gguf": b"<html>"}
+    hub.may_finish.set()
+    assert advice in run(lambda models: failure(models, HUB_MODEL), folder, cache)
+    assert stored(cache) == []
+
+
+def test_an_unwritable_cache_is_named(hub, folder, cache):
+    cache.touch()
+    assert f"{cache} cannot be written" in run(lambda models: failure(models, HUB_MODEL), folder, cache)
+
+
+def test_a_killed_daemon_takes_its_server_along(gguf, folder, cache):
+    with daemon(folder, cache, gguf) as process:
+        assert process.stdout.readline() == b"serving\n"
+        # Stopped, it is as deaf as when native code holds the GIL.
+        os.kill(processes(folder)[1], signal.SIGSTOP)
+    asyncio.run(until(lambda: not processes(folder)))
+    assert list(folder.iterdir()) == []
+
+
+def test_a_killed_daemon_takes_its_download_along(hub, folder, cache):
+    with daemon(folder, cache, HUB_MODEL):
+        hub.part_sent.wait()
+        assert stored(cache)
+    asyncio.run(until(lambda: not processes(cache)))
+    assert stored(cache) == []
