@@ -161,9 +161,7 @@ async def until(condition):
 def processes(marker):
     """The living children whose arguments hold `marker`, each supervisor before its worker."""
     listing = subprocess.check_output(["ps", "-Aww", "-o", "pid=,pgid=,args="], text=True)
-    rows = [
-        line.split() for line in listing.splitlines() if "-m penny.local." in line and str(marker) in line
-    ]
+    rows = [line.split() for line in listing.splitlines() if "-m penny.local." in line and str(marker) in line]
     return [int(row[0]) for row in sorted(rows, key=lambda row: row[0] != row[1])]
 
 

@@ -2,6 +2,8 @@
 
 MAX_TEXT_CHARS = 4_000_000
 MAX_NAME_CHARS = 200
+MAX_SCHEMA_CHARS = 200_000
+MAX_REASONING_CHARS = 1_000_000
 MAX_RPC_BYTES = 64 * 2**20
 # A longer delta is split, so that events fit any gRPC client's default message size.
 MAX_DELTA_CHARS = 64_000

@@ -1,9 +1,16 @@
 """Money is an integer number of millionths of a US dollar."""
 
+from penny.v1.assistant_pb2 import Meter
+
 MICROS_PER_DOLLAR = 1_000_000
+WARNING_SHARE = 0.8
 
 
 def dollars(micros: int) -> str:
     """Exact, with at least two decimals: `$5.00`, `$0.000375`."""
     whole, fraction = divmod(micros, MICROS_PER_DOLLAR)
     return f"${whole:,}.{f'{fraction:06}'.rstrip('0'):0<2}"
+
+
+def counted_micros(meter: Meter) -> int:
+    return meter.spent_micros + meter.held_micros + meter.unresolved_micros

@@ -68,20 +68,25 @@ def make_private_folder(folder: Path) -> None:
         make_private_folder(folder.parent)
     if not os.path.lexists(folder):
         folder.mkdir(mode=0o700, exist_ok=True)
-    _require_ours(folder, folder.lstat())
-    target = folder.stat()
-    _require_ours(folder, target)
-    if not stat.S_ISDIR(target.st_mode):
-        raise _unsafe(f"{folder} is not a folder")
-    if stat.S_IMODE(target.st_mode) != 0o700:
+    check_own_folder(folder)
+    if stat.S_IMODE(folder.stat().st_mode) != 0o700:
         folder.chmod(0o700)
+
+
+def check_own_folder(folder: Path) -> None:
+    """The owner's own symlink to the owner's own folder is fine, and so is no folder yet."""
+    if os.path.lexists(folder):
+        _require_ours(folder, folder.lstat())
+        if not folder.is_dir():
+            raise _unsafe(f"{folder} is not a folder")
+        _require_ours(folder, folder.stat())
 
 
 def check_own_file(path: Path) -> None:
     """Refuse a symlink, or another user's file, where Penny expects a file of its own or none."""
     try:
         found = path.lstat()
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return
     if stat.S_ISLNK(found.st_mode):
         raise _unsafe(f"{path} is a symbolic link")
@@ -94,6 +99,16 @@ def open_private(path: Path, flags: int) -> int:
     descriptor = os.open(path, flags | os.O_CREAT | os.O_NOFOLLOW, 0o600)
     os.fchmod(descriptor, 0o600)
     return descriptor
+
+
+def replace_private_file(path: Path, text: str) -> None:
+    """Write a 0600 file so that a crash leaves either the old text or the new."""
+    draft = path.with_name(f".{path.name}.new")
+    with os.fdopen(open_private(draft, os.O_WRONLY | os.O_TRUNC), "w", encoding="utf-8") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
 
 
 def grpc_address(socket: Path) -> str:

@@ -82,6 +82,4 @@ def _read(tensor: LocalTensor) -> NDArray[np.float32]:
 def _rotary_row_order(rows: int, head_size: int) -> list[int]:
     """Within a head, Transformers rotates row i with row i + half; llama.cpp rotates neighbouring rows."""
     half = head_size // 2
-    return [
-        row for head in range(0, rows, head_size) for i in range(head, head + half) for row in (i, i + half)
-    ]
+    return [row for head in range(0, rows, head_size) for i in range(head, head + half) for row in (i, i + half)]

@@ -74,9 +74,7 @@ def _build(source: HubSource, staging: Path, reporter: Reporter) -> list[Path]:
 def _require_gguf(file: Path) -> None:
     with file.open("rb") as content:
         if content.read(4) != b"GGUF":
-            raise PennyError(
-                Reason.MODEL_UNAVAILABLE, f"{file.name} is not a GGUF file. Check the profile's `model`."
-            )
+            raise PennyError(Reason.MODEL_UNAVAILABLE, f"{file.name} is not a GGUF file. Check the profile's `model`.")
 
 
 def _publish(files: list[Path], gguf: Path) -> None:

@@ -32,8 +32,7 @@ def download(source: HubSource, folder: Path, reporter: Reporter) -> list[Path]:
 
 def _download(source: HubSource, folder: Path, reporter: Reporter) -> list[Path]:
     sizes = [
-        get_hf_file_metadata(hf_hub_url(source.repo, file, revision=source.revision)).size or 0
-        for file in source.files
+        get_hf_file_metadata(hf_hub_url(source.repo, file, revision=source.revision)).size or 0 for file in source.files
     ]
     start_bytes = end_bytes = done_bytes = 0
 
@@ -46,9 +45,7 @@ def _download(source: HubSource, folder: Path, reporter: Reporter) -> list[Path]
     for file, size in zip(source.files, sizes, strict=True):
         start_bytes, end_bytes = end_bytes, end_bytes + size
         advance(0)
-        hf_hub_download(
-            source.repo, file, revision=source.revision, local_dir=folder, tqdm_class=_bar_calling(advance)
-        )
+        hf_hub_download(source.repo, file, revision=source.revision, local_dir=folder, tqdm_class=_bar_calling(advance))
         advance(size)
     return [folder / file for file in source.files]
 

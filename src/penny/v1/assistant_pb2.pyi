@@ -68,6 +68,9 @@ class SubmitRequest(_message.Message):
     AFTER_SEQ_FIELD_NUMBER: _builtins.int
     SYSTEM_FIELD_NUMBER: _builtins.int
     CONTINUE_LAST_FIELD_NUMBER: _builtins.int
+    RETRY_FIELD_NUMBER: _builtins.int
+    RETRY_OF_FIELD_NUMBER: _builtins.int
+    JSON_SCHEMA_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     """Chosen by the caller; required. It generates at most once and never expires."""
     conversation: _builtins.str
@@ -82,6 +85,14 @@ class SubmitRequest(_message.Message):
     """Replaces the profile's system text, and stays with the conversation. Empty means none."""
     continue_last: _builtins.bool
     """Continue the conversation that `penny-caller` last used, instead of naming one."""
+    retry: _builtins.bool
+    """Instead of `text`, ask an earlier turn again: the newest of `conversation`, or with
+    `continue_last` the caller's last. An answer with any text replaces it in later context.
+    """
+    retry_of: _builtins.str
+    """The same, for the turn with this request id. It needs neither `retry` nor a conversation."""
+    json_schema: _builtins.str
+    """A JSON Schema, as JSON text. The answer is COMPLETED only if it is JSON that follows it."""
     def __init__(
         self,
         *,
@@ -92,10 +103,13 @@ class SubmitRequest(_message.Message):
         after_seq: _builtins.int = ...,
         system: _builtins.str | None = ...,
         continue_last: _builtins.bool = ...,
+        retry: _builtins.bool = ...,
+        retry_of: _builtins.str = ...,
+        json_schema: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_system", b"_system", "system", b"system"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_system", b"_system", "after_seq", b"after_seq", "continue_last", b"continue_last", "conversation", b"conversation", "profile", b"profile", "request_id", b"request_id", "system", b"system", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_system", b"_system", "after_seq", b"after_seq", "continue_last", b"continue_last", "conversation", b"conversation", "json_schema", b"json_schema", "profile", b"profile", "request_id", b"request_id", "retry", b"retry", "retry_of", b"retry_of", "system", b"system", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__system: _TypeAlias = _typing.Literal["system"]  # noqa: Y015
     _WhichOneofArgType__system: _TypeAlias = _typing.Literal["_system", b"_system"]  # noqa: Y015

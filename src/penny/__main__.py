@@ -1,0 +1,3 @@
+from penny.cli.main import run
+
+run()

@@ -1,0 +1,1 @@
+"""One module for each command, with `configure(parser)`, `run(arguments)`, and its help as the docstring."""

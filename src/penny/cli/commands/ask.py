@@ -1,0 +1,70 @@
+"""Ask a question and stream the answer. The word `ask` may be left out.
+
+Examples:
+  penny "Why is the sky blue?"
+  penny -c "And at sunset?"
+  git diff | penny -s "Write commit messages." "Describe this change"
+  penny ask --no-stdin --id nightly-42 -- "$QUESTION"    # generates once, however often it runs
+"""
+
+import argparse
+from pathlib import Path
+
+from penny.cli import parsing
+from penny.cli.follow import announce, follow
+from penny.cli.inputs import add_inputs, gather_text
+from penny.cli.session import connect
+from penny.client import Client, EventStream
+from penny.client.files import read_text_file
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_inputs(parser)
+    parsing.add_conversation_choice(parser)
+    parsing.add_system(parser)
+    parser.add_argument("--schema", type=Path, metavar="FILE", help="ask for JSON that follows this JSON Schema")
+    add_delivery_options(parser)
+
+
+def add_delivery_options(parser: argparse.ArgumentParser) -> None:
+    parsing.add_profile(parser)
+    parser.add_argument("--id", metavar="ID", help="the request id; one that is already used replays its answer")
+    parser.add_argument("--detach", action="store_true", help="print the request id and return")
+    parsing.add_json(parser)
+    parsing.add_raw(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    text = gather_text(arguments)
+    if not text:
+        raise parsing.usage_error('there is nothing to ask. Try `penny "a question"` or `penny --help`.')
+    if arguments.conversation == "":
+        raise parsing.usage_error("-n is blank: give a conversation's id or name.")
+    schema = arguments.schema and read_text_file(arguments.schema)
+    if schema == "":
+        raise parsing.usage_error(f"{arguments.schema} is empty: it must hold a JSON Schema.")
+    client = connect()
+    stream = client.submit(
+        request_id=arguments.id,
+        text=text,
+        conversation=arguments.conversation,
+        continue_last=arguments.continue_last,
+        profile=arguments.profile,
+        system=arguments.system,
+        json_schema=schema,
+    )
+    return deliver(client, stream, arguments)
+
+
+def deliver(client: Client, stream: EventStream, arguments: argparse.Namespace) -> int:
+    if not arguments.detach:
+        return follow(client, stream, as_json=arguments.json, raw=arguments.raw, is_ours=True)
+    event = next(iter(stream))
+    announce(event.accepted, is_new=not stream.replayed, is_replayed=bool(stream.replayed))
+    if arguments.json:
+        from penny.cli.protojson import print_json
+
+        print_json(event)
+    else:
+        print(stream.request_id)
+    return 0

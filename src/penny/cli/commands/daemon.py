@@ -1,0 +1,82 @@
+"""Start, stop and inspect the daemon. Other commands start it by themselves.
+
+Examples:
+  penny daemon status
+  penny daemon logs --lines 20
+"""
+
+import argparse
+import time
+from collections import deque
+from datetime import datetime
+
+from penny.cli import parsing
+from penny.cli.output import note, say, warn
+from penny.cli.protojson import print_json
+from penny.cli.session import connect
+from penny.client import Client, PennyError, Reason, launcher
+from penny.v1 import assistant_pb2 as pb
+
+STOP_TIMEOUT_S = 30
+
+
+def configure(parser: parsing.Parser) -> None:
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    parsing.add_subcommand(commands, "start", "start the daemon, unless it is running").set_defaults(act=_start)
+    parsing.add_subcommand(commands, "stop", "stop the daemon; running turns get a few seconds").set_defaults(act=_stop)
+    status = parsing.add_subcommand(commands, "status", "describe the daemon; exit 7 if it is not running")
+    parsing.add_json(status)
+    status.set_defaults(act=_status)
+    logs = parsing.add_subcommand(commands, "logs", "print the end of the daemon's log")
+    logs.add_argument("--lines", type=parsing.whole_number, default=200, metavar="N", help="default: 200")
+    logs.set_defaults(act=_logs)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    arguments.act(arguments)
+    return 0
+
+
+def _start(_: argparse.Namespace) -> None:
+    note(f"The daemon is running (pid {connect().call(pb.GetStatusRequest(), pb.Status).pid}).")
+
+
+def _stop(_: argparse.Namespace) -> None:
+    note("The daemon has stopped." if stop_daemon(connect(autostart=False)) else "The daemon is not running.")
+
+
+def stop_daemon(client: Client) -> bool:
+    """Returns once it has exited, and says whether there was one."""
+    was_running = False
+    deadline = time.monotonic() + STOP_TIMEOUT_S
+    while launcher.is_listening(client.socket) or (client.is_own_daemon and launcher.is_locked(client.paths)):
+        if not was_running and launcher.is_listening(client.socket):
+            client.call(pb.ShutdownRequest(), pb.ShutdownResponse)
+            was_running = True
+        if time.monotonic() > deadline:
+            raise PennyError(Reason.INTERNAL, f"the daemon is still running after {STOP_TIMEOUT_S} s.")
+        time.sleep(launcher.POLL_S)
+    return was_running
+
+
+def _status(arguments: argparse.Namespace) -> None:
+    client = connect(autostart=False)
+    status = client.call(pb.GetStatusRequest(), pb.Status)
+    if arguments.json:
+        print_json(status)
+        return
+    since = datetime.fromtimestamp(status.started_at_ms / 1000)
+    say(f"running  pennyd {status.version}, pid {status.pid}, since {since:%Y-%m-%d %H:%M:%S}")
+    say(f"turns    {status.running_turns} in progress")
+    say(f"socket   {client.socket}\nstore    {status.store_path}\nconfig   {status.config_path}")
+    if status.config_error:
+        warn(f"new turns are refused: {status.config_error}")
+
+
+def _logs(arguments: argparse.Namespace) -> None:
+    log = connect(autostart=False).paths.log
+    if not log.exists():
+        note(f"There is no log at {log}. A daemon run as `pennyd` logs to its own standard error.")
+        return
+    with log.open(errors="replace") as lines:
+        say("".join(deque(lines, arguments.lines)).rstrip("\n"))

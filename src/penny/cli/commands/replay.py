@@ -1,0 +1,25 @@
+"""Show a stored answer again, or follow one that is still running. It costs nothing.
+
+Examples:
+  penny replay
+  penny replay 3fa9 --after 12 --json
+"""
+
+import argparse
+
+from penny.cli import parsing
+from penny.cli.follow import follow
+from penny.cli.session import connect, locate_request
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("id", nargs="?", metavar="ID", help="a request id; default: the last one")
+    parser.add_argument("--after", type=parsing.whole_number, default=0, metavar="SEQ", help="skip up to this event")
+    parsing.add_json(parser)
+    parsing.add_raw(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    client = connect()
+    stream = client.replay(locate_request(client, arguments.id), arguments.after)
+    return follow(client, stream, as_json=arguments.json, raw=arguments.raw, is_ours=False)

@@ -1,0 +1,98 @@
+"""Builds each command's parser, and the options that commands share."""
+
+import argparse
+from importlib import import_module
+from types import ModuleType
+from typing import NoReturn
+
+from penny.cli.catalog import COMMANDS
+from penny.errors import PennyError, Reason
+
+HELP_WIDTH = 100
+
+
+def usage_error(message: str) -> PennyError:
+    return PennyError(Reason.INVALID_INPUT, message)
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        hint = f"See `{self.prog} --help`."
+        if self.prog == "penny ask":
+            hint += " Put `--` before text that starts with a dash."
+        elif "unrecognized arguments" in message or "invalid" in message:
+            hint += f" To ask a question that starts with that word, use `penny ask {self.prog.split()[1]} ...`."
+        raise usage_error(f"{message}. {hint}")
+
+
+class _Formatter(argparse.RawDescriptionHelpFormatter):
+    """A fixed width spares every run the import that measures the terminal."""
+
+    def __init__(self, prog: str) -> None:
+        super().__init__(prog, max_help_position=36, width=HELP_WIDTH)
+
+
+def load_command(name: str) -> tuple[ModuleType, Parser]:
+    module = import_module(f"penny.cli.commands.{name}{'_' if name == 'import' else ''}")
+    description, found, examples = (module.__doc__ or "").partition("Examples:")
+    parser = Parser(
+        prog=f"penny {name}",
+        description=description,
+        epilog=found.lower() + examples,
+        formatter_class=_Formatter,
+        allow_abbrev=False,
+    )
+    module.configure(parser)
+    return module, parser
+
+
+def parse(name: str, parser: Parser, words: list[str]) -> argparse.Namespace:
+    """Options may come anywhere among the words of a text, up to `--`."""
+    if COMMANDS[name] or parser.get_default("text") is None:
+        return parser.parse_args(words)
+    end = words.index("--") if "--" in words else len(words)
+    arguments = parser.parse_intermixed_args(words[:end])
+    arguments.text = [*arguments.text, *words[end + 1 :]]
+    return arguments
+
+
+def add_subcommand(commands: "argparse._SubParsersAction[Parser]", name: str, summary: str) -> Parser:
+    return commands.add_parser(name, help=summary, description=summary, formatter_class=_Formatter, allow_abbrev=False)
+
+
+def add_text(parser: argparse.ArgumentParser, meaning: str) -> None:
+    parser.add_argument("text", nargs="*", default=[], metavar="TEXT", help=meaning)
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the RPC's messages as JSON, one a line")
+
+
+def add_raw(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--raw", action="store_true", help="do not render Markdown on a terminal")
+
+
+def add_conversation_choice(parser: argparse.ArgumentParser) -> None:
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument(
+        "-c",
+        "--continue",
+        dest="continue_last",
+        action="store_true",
+        help="continue the conversation last used",
+    )
+    choice.add_argument("-n", "--conversation", metavar="CONVERSATION", help="an id or a name; a new name creates it")
+
+
+def add_profile(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-m", "--profile", metavar="PROFILE", help="default: the conversation's last, else the default")
+
+
+def add_system(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-s", "--system", metavar="SYSTEM", help="system text; it stays with the conversation")
+
+
+def whole_number(text: str) -> int:
+    if not (text.isdecimal() and int(text) < 2**31):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 to {2**31 - 1}")
+    return int(text)

@@ -1,0 +1,39 @@
+"""Progress bars, on standard error and only if that is a terminal."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from penny.cli.output import note, one_line
+from penny.v1 import assistant_pb2 as pb
+
+
+@contextmanager
+def byte_progress(label: str) -> Iterator[Callable[[int, int], None]]:
+    """Yields a function of the bytes done and the total."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeRemainingColumn
+
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        DownloadColumn(),
+        TimeRemainingColumn(),
+    )
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
+        task = progress.add_task(one_line(label), total=None)
+        yield lambda done, total: progress.update(task, completed=done, total=total or None)
+
+
+def show_download(reports: Iterable[pb.DownloadProgress]) -> None:
+    remaining = iter(reports)
+    first = next((report for report in remaining if report.total_bytes), None)
+    if first is None:
+        return
+    note(f"penny: downloading {first.model} ({first.total_bytes / 1e6:,.0f} MB) from Hugging Face, once only.")
+    with byte_progress("downloading") as advance:
+        for report in remaining:
+            advance(report.done_bytes, report.total_bytes)

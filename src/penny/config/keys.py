@@ -1,0 +1,122 @@
+"""API keys: stored in private files, read from the daemon's environment, or printed by a command."""
+
+import asyncio
+import contextlib
+import os
+import shlex
+import signal
+from pathlib import Path
+from subprocess import DEVNULL, PIPE
+from urllib.parse import urlsplit
+
+from penny.config.loader import PROFILE_NAME, Profile
+from penny.config.presets import is_loopback
+from penny.config.schema import is_header_text
+from penny.errors import PennyError, Reason
+from penny.paths import make_private_folder, replace_private_file
+
+COMMAND_TIMEOUT_S = 60
+MAX_KEY_CHARS = 8192
+
+
+class KeyFolder:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def names(self) -> list[str]:
+        return sorted(path.name for path in self._folder.glob("*") if PROFILE_NAME.fullmatch(path.name))
+
+    def get(self, name: str) -> str | None:
+        try:
+            return self._path(name).read_text(encoding="utf-8-sig", errors="replace")
+        except FileNotFoundError:
+            return None
+
+    def set(self, name: str, key: str) -> None:
+        path, key = self._path(name), clean_key(key, "the key", Reason.INVALID_INPUT)
+        make_private_folder(self._folder)
+        replace_private_file(path, key + "\n")
+
+    def remove(self, name: str) -> None:
+        try:
+            self._path(name).unlink()
+        except FileNotFoundError:
+            raise PennyError(Reason.NOT_FOUND, f"no key is stored for '{name}'. See `penny key list`.") from None
+
+    def _path(self, name: str) -> Path:
+        if not PROFILE_NAME.fullmatch(name):
+            raise PennyError(Reason.INVALID_INPUT, f"{name!r} is not a profile name. See `penny profile list`.")
+        return self._folder / name
+
+
+def clean_key(key: str, source: str, reason: Reason = Reason.KEY_UNAVAILABLE) -> str:
+    key = key.strip()
+    if not key or len(key) > MAX_KEY_CHARS or not is_header_text(key):
+        raise PennyError(reason, f"{source} must be one line of printable ASCII, and not empty.")
+    return key
+
+
+def stored_or_environment_key(profile: Profile, folder: KeyFolder) -> str:
+    """Empty for a server that needs no key. A stored key wins: it is the same whoever started the daemon."""
+    for name in profile.key_names:
+        if (key := folder.get(name)) is not None:
+            return clean_key(key, f"the key stored for '{name}'")
+    fix = f"Store one with `penny key set {profile.name}`"
+    if variable := profile.settings.api_key_env:
+        if key := os.environ.get(variable):
+            return clean_key(key, "the variable that api_key_env names")
+        # People paste the key itself here by mistake, and it must not be echoed.
+        named = variable if variable.isidentifier() and variable.isupper() else "the variable in api_key_env"
+        raise PennyError(
+            Reason.KEY_UNAVAILABLE,
+            f"profile '{profile.name}' has no key: {named} is not set where the daemon runs, and the daemon does "
+            f"not see its clients' environment. {fix}, or run `penny daemon stop` and ask again from a shell "
+            "that has it.",
+        )
+    if profile.preset.price_provider and not profile.settings.extra_headers and not _on_loopback(profile):
+        raise PennyError(Reason.KEY_UNAVAILABLE, f"profile '{profile.name}' has no key. {fix}.")
+    return ""
+
+
+def check_safe_to_send(profile: Profile, key: str) -> None:
+    secret_words = ("auth", "key", "token")
+    has_secret = key or any(word in name.lower() for name in profile.settings.extra_headers for word in secret_words)
+    is_plain = profile.base_url.lower().startswith("http:") and not _on_loopback(profile)
+    if has_secret and is_plain and not profile.settings.allow_key_over_http:
+        raise PennyError(
+            Reason.KEY_UNAVAILABLE,
+            f"profile '{profile.name}' would send its key to another host over plain HTTP. Use https://, or set "
+            "allow_key_over_http = true if you trust that network.",
+        )
+
+
+async def run_key_command(profile: Profile) -> str:
+    """The first line that the command prints. Nothing else it says is kept, since that may be secret too."""
+    command = profile.settings.api_key_command
+    source = f"the api_key_command of profile '{profile.name}'"
+    process = await asyncio.create_subprocess_shell(
+        command if isinstance(command, str) else shlex.join(command or ()),
+        stdin=DEVNULL,
+        stdout=PIPE,
+        stderr=DEVNULL,
+        start_new_session=True,
+    )
+    try:
+        output, _ = await asyncio.wait_for(process.communicate(), COMMAND_TIMEOUT_S)
+    except TimeoutError:
+        raise PennyError(Reason.KEY_UNAVAILABLE, f"{source} did not end in {COMMAND_TIMEOUT_S} s.") from None
+    finally:
+        if process.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+    if process.returncode:
+        raise PennyError(
+            Reason.KEY_UNAVAILABLE,
+            f"{source} exited with status {process.returncode}. Run it yourself to see why; the daemon gives it "
+            "no terminal.",
+        )
+    return clean_key(output.decode("utf-8-sig", "replace").partition("\n")[0], f"the output of {source}")
+
+
+def _on_loopback(profile: Profile) -> bool:
+    return is_loopback(urlsplit(profile.base_url).hostname or "")

@@ -1,0 +1,178 @@
+"""Reads config.toml into checked profiles and allowances."""
+
+import difflib
+import re
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+from urllib.parse import urlsplit
+
+import msgspec
+
+from penny.config.presets import PRESETS, Preset, preset_for_protocol, preset_for_url
+from penny.config.schema import (
+    DEFAULT_BUDGET,
+    KEY_SOURCES,
+    PRICE_KEYS,
+    Budget,
+    ProfileSettings,
+    Settings,
+    Table,
+)
+from penny.core.budget import Allowance
+from penny.errors import PennyError, Reason
+from penny.local.models import STARTER_MODEL
+from penny.money import MICROS_PER_DOLLAR
+
+BUILT_IN_PROFILES: dict[str, dict[str, Any]] = {"local": {"protocol": "local", "model": STARTER_MODEL}}
+PROFILE_NAME = re.compile(r"\w[\w.-]{0,63}")
+
+_ADDRESS_KEYS = {"base_url", "preset"}
+_T = TypeVar("_T", bound=Table)
+
+
+class Profile(NamedTuple):
+    name: str
+    settings: ProfileSettings
+    preset: Preset
+    base_url: str
+    # This profile and those it extends at the same address: the stored keys that it may use, nearest first.
+    key_names: tuple[str, ...]
+
+
+class Config(NamedTuple):
+    profiles: dict[str, Profile]
+    # Empty when there are several profiles and the file names none.
+    default_profile: str
+    # The overall allowance comes first.
+    allowances: list[Allowance]
+    max_concurrent_turns: int
+
+    def profile(self, name: str) -> Profile:
+        name = name or self.default_profile
+        if name in self.profiles:
+            return self.profiles[name]
+        cause = f"there is no profile '{name}'" if name else "the config sets no default_profile"
+        raise PennyError(Reason.PROFILE_UNKNOWN, f"{cause}. Choose one with -m: {', '.join(self.profiles)}.")
+
+
+class ConfigFile:
+    """Rereads the file on every call, which costs microseconds and cannot miss an edit as timestamps can."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._parsed: tuple[str, Config] | None = None
+
+    def text(self) -> str:
+        try:
+            return self.path.read_text(encoding="utf-8-sig")
+        except FileNotFoundError:
+            return ""
+        except UnicodeDecodeError:
+            raise self.invalid("the file is not UTF-8 text. Save it as UTF-8") from None
+        except OSError as error:
+            raise self.invalid(f"cannot be read: {error.strerror}") from None
+
+    def current(self) -> Config:
+        text = self.text()
+        if self._parsed is None or self._parsed[0] != text:
+            self._parsed = text, self.parse(text)
+        return self._parsed[1]
+
+    def parse(self, text: str) -> Config:
+        try:
+            return _build(_check(tomllib.loads(text), Settings, ""))
+        except ValueError as error:
+            raise self.invalid(str(error)) from None
+
+    def invalid(self, cause: str) -> PennyError:
+        return PennyError(Reason.CONFIG_INVALID, f"{self.path}: {cause}.")
+
+
+def _build(settings: Settings) -> Config:
+    tables = settings.profiles | {k: v for k, v in BUILT_IN_PROFILES.items() if k not in settings.profiles}
+    lineages = {name: _lineage(name, tables) for name in tables}
+    default = settings.default_profile or (next(iter(tables)) if len(settings.profiles) <= 1 else "")
+    if default and default not in tables:
+        raise ValueError(f"`default_profile` is '{default}', which is not among: {', '.join(tables)}")
+    overall = _check(msgspec.structs.asdict(DEFAULT_BUDGET) | settings.budget, Budget, "budget")
+    allowances = [_allowance(overall)]
+    for owner, table in tables.items():
+        if "budget" in table:
+            members = [name for name, lineage in lineages.items() if owner in lineage]
+            budget = _check(table["budget"], Budget, f"profiles.{owner}.budget")
+            allowances.append(_allowance(budget, owner, members))
+    # Parents first, so that a mistake is reported in the table that holds it.
+    built = {name: _profile(lineages[name], tables) for name in sorted(tables, key=lambda n: len(lineages[n]))}
+    return Config({name: built[name] for name in tables}, default, allowances, settings.max_concurrent_turns)
+
+
+def _allowance(budget: Budget, owner: str = "", members: Iterable[str] = ()) -> Allowance:
+    per_turn, daily, monthly = (
+        None if amount is None else int(amount * MICROS_PER_DOLLAR) for amount in msgspec.structs.astuple(budget)
+    )
+    return Allowance(per_turn, daily, monthly, owner, frozenset(members))
+
+
+def _lineage(name: str, tables: dict[str, dict[str, Any]]) -> list[str]:
+    """The profile, then each one that it extends."""
+    if not PROFILE_NAME.fullmatch(name):
+        raise ValueError(f"the profile name {name!r} must be up to 64 letters, digits, dots, dashes or underscores")
+    lineage = [name]
+    while (parent := tables[lineage[-1]].get("extends")) is not None:
+        if not isinstance(parent, str) or parent not in tables or parent in lineage:
+            raise ValueError(f"[profiles.{lineage[-1]}] `extends` must name another profile, and form no loop")
+        lineage.append(parent)
+    return lineage
+
+
+def _profile(lineage: list[str], tables: dict[str, dict[str, Any]]) -> Profile:
+    merged: dict[str, Any] = {}
+    key_names: tuple[str, ...] = ()
+    for ancestor in reversed(lineage):
+        own = {key: value for key, value in tables[ancestor].items() if key not in ("extends", "budget")}
+        changed = {key for key, value in own.items() if merged.get(key) != value}
+        # Secrets belong to one address, and prices to one model at that address.
+        stale: list[str] = [*PRICE_KEYS] if "model" in changed else []
+        if changed & _ADDRESS_KEYS or ("protocol" in changed and not merged.keys() & _ADDRESS_KEYS):
+            stale = [*PRICE_KEYS, *KEY_SOURCES, *_ADDRESS_KEYS, "extra_headers", "allow_key_over_http"]
+            key_names = ()
+        merged = {key: value for key, value in merged.items() if key not in stale} | own
+        key_names = (ancestor, *key_names)
+    name = lineage[0]
+    settings = _check(merged, ProfileSettings, f"profiles.{name}")
+    try:
+        return Profile(name, settings, *_address(settings), key_names)
+    except ValueError as error:
+        raise ValueError(f"[profiles.{name}] {error}") from None
+
+
+def _address(settings: ProfileSettings) -> tuple[Preset, str]:
+    if settings.preset and settings.preset not in PRESETS:
+        raise ValueError(f"`preset` must be one of: {', '.join(PRESETS)}")
+    if settings.protocol == "local":
+        return PRESETS["local"], PRESETS["local"].base_url
+    named = PRESETS[settings.preset] if settings.preset else None
+    base_url = (settings.base_url or (named or preset_for_protocol(settings.protocol)).base_url).rstrip("/")
+    url = urlsplit(base_url)
+    if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or re.search(r"\s", base_url):
+        raise ValueError("`base_url` must be an http:// or https:// address")
+    if url.username is not None:
+        raise ValueError("`base_url` must not hold a user or password: use `penny key set` or `extra_headers`")
+    return named or preset_for_url(base_url), base_url
+
+
+def _check(table: object, schema: type[_T], title: str) -> _T:
+    where = f"[{title}] " if title else ""
+    known = schema.__struct_fields__
+    for key in table if isinstance(table, dict) else ():
+        if key not in known:
+            close = difflib.get_close_matches(key.lower(), known, n=1)
+            hint = f"did you mean `{close[0]}`?" if close else f"the keys here are {', '.join(known)}"
+            raise ValueError(f"{where}unknown key `{key}` ({hint})")
+    try:
+        return msgspec.convert(table, schema)
+    except msgspec.ValidationError as error:
+        cause = str(error).replace("`$.", "`").replace("Object missing", "missing").replace(" | null", "")
+        raise ValueError(where + cause) from None

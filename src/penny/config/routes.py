@@ -1,0 +1,143 @@
+"""Resolves a profile into everything that a turn on it needs."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from fnmatch import fnmatch
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+from penny.config.keys import KeyFolder, check_safe_to_send, run_key_command, stored_or_environment_key
+from penny.config.loader import Profile
+from penny.config.presets import SMALL_OUTPUT_CAPS
+from penny.config.prices import find_listing, listed_prices, own_prices
+from penny.core.pricing import FREE, Prices
+from penny.errors import PennyError, Reason
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo
+
+DEFAULT_CONTEXT_CHARS = 100_000
+DEFAULT_OUTPUT_TOKENS = 8192
+# The windows that Penny asks for where it chooses one.
+DEFAULT_WINDOWS = {"local": 8192, "ollama": 16_384}
+# Generous for English and code. A denser latest turn is refused by the provider, never cut.
+_CHARS_PER_TOKEN = 3
+
+_T = TypeVar("_T")
+
+
+class Route(NamedTuple):
+    profile: Profile
+    prices: Prices
+    max_context_chars: int
+    max_output_tokens: int
+    # The cap, or more where the provider's cap leaves out reasoning.
+    billable_output_tokens: int
+    # The window that Penny requests or was told of, which history must never overflow.
+    window_tokens: int | None
+
+    @property
+    def max_prompt_tokens(self) -> int | None:
+        return self.window_tokens and self.window_tokens - self.max_output_tokens
+
+
+class NotReady(Exception):
+    """Something slow must be fetched first. Routing happens inside a transaction, which cannot wait."""
+
+    def __init__(self, fetch: Callable[[], Awaitable[None]]) -> None:
+        self.fetch = fetch
+
+
+async def when_ready(attempt: Callable[[], Awaitable[_T]]) -> _T:
+    while True:
+        try:
+            return await attempt()
+        except NotReady as missing:
+            await missing.fetch()
+
+
+class Router:
+    def __init__(self, keys: KeyFolder) -> None:
+        self.keys = keys
+        self._listings: dict[tuple[str, str, str], ModelInfo | None] = {}
+        self._command_keys: dict[str, str] = {}
+        self._commands: dict[str, asyncio.Task[str]] = {}
+
+    def route(self, profile: Profile, now_ms: int) -> Route:
+        settings = profile.settings
+        window = settings.context_tokens or DEFAULT_WINDOWS.get(settings.protocol)
+        prices = own_prices(profile)
+        uncapped = not profile.preset.caps_reasoning and "non-reasoning" not in settings.model and prices != FREE
+        known_window = window
+        if prices is None or (uncapped and not window):
+            listing = self._listing(profile)
+            prices = prices or listed_prices(profile, listing, now_ms)
+            known_window = window or (listing.context_window if listing else None)
+        cap = settings.max_output_tokens or _default_cap(settings.model, known_window)
+        if window and cap >= window:
+            raise PennyError(
+                Reason.CONFIG_INVALID,
+                f"[profiles.{profile.name}] max_output_tokens leaves no room for a prompt in a window of {window} "
+                "tokens. Lower it, or raise context_tokens.",
+            )
+        chars = settings.max_context_chars or DEFAULT_CONTEXT_CHARS
+        if known_window and known_window > cap and (window or not settings.max_context_chars):
+            chars = min(chars, (known_window - cap) * _CHARS_PER_TOKEN)
+        if settings.max_reasoning_tokens is not None:
+            billable = cap + settings.max_reasoning_tokens
+        else:
+            billable = _whole_window(profile, known_window) if uncapped else cap
+        return Route(profile, prices, chars, cap, billable, window)
+
+    def key(self, profile: Profile) -> str:
+        if profile.settings.protocol == "local":
+            return ""
+        if profile.settings.api_key_command:
+            key = self._command_keys.get(str(profile.settings.api_key_command))
+            if key is None:
+                raise NotReady(partial(self._run_command, profile))
+        else:
+            key = stored_or_environment_key(profile, self.keys)
+        check_safe_to_send(profile, key)
+        return key
+
+    def forget_key(self, profile: Profile) -> None:
+        """After the provider rejects a key, the next turn runs the command again."""
+        self._command_keys.pop(str(profile.settings.api_key_command), None)
+
+    async def _run_command(self, profile: Profile) -> None:
+        """Simultaneous turns share one run, so a password manager prompts once."""
+        command = str(profile.settings.api_key_command)
+        if command in self._command_keys:
+            return
+        if command not in self._commands:
+            self._commands[command] = asyncio.create_task(run_key_command(profile))
+        try:
+            self._command_keys[command] = await self._commands[command]
+        finally:
+            self._commands.pop(command, None)
+
+    def _listing(self, profile: Profile) -> "ModelInfo | None":
+        identity = profile.preset.name, profile.base_url, profile.settings.model
+
+        async def fetch() -> None:
+            self._listings[identity] = await asyncio.to_thread(find_listing, profile)
+
+        if identity not in self._listings:
+            raise NotReady(fetch)
+        return self._listings[identity]
+
+
+def _default_cap(model: str, window: int | None) -> int:
+    caps = [cap for pattern, cap in SMALL_OUTPUT_CAPS.items() if fnmatch(model, pattern)]
+    return min(DEFAULT_OUTPUT_TOKENS, *caps, window // 4 if window else DEFAULT_OUTPUT_TOKENS)
+
+
+def _whole_window(profile: Profile, window: int | None) -> int:
+    if window is None:
+        raise PennyError(
+            Reason.PRICE_UNKNOWN,
+            f"{profile.preset.title} does not cap reasoning, and the window of '{profile.settings.model}' is not "
+            f"known, so a turn has no worst case. Set context_tokens under [profiles.{profile.name}].",
+        )
+    return window

@@ -1,0 +1,1 @@
+"""Pure logic: no I/O, and the clock is passed in."""

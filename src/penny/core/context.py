@@ -1,0 +1,144 @@
+"""Builds the prompt for a turn. The same history, turn and bounds always give the same bytes.
+
+    system | pins, summary, recent turns | recall, latest turn
+
+Everything before the recall changes only when the cut between summary and recent turns moves, and the cut
+moves in large steps, so providers can serve most of each prompt from their cache.
+"""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import NamedTuple
+
+from penny.core.history import Exchange, History, Span
+from penny.core.pricing import prompt_token_bound
+from penny.core.quoting import PINS, RECALL, SUMMARY, Wrapper, quote, quote_pin
+from penny.core.recall import recall
+from penny.core.summary import summarize
+from penny.errors import PennyError, Reason
+
+# Shares of the room that system text and pins leave. The tail is the recall and the latest turn.
+TAIL_SHARE, MAX_TAIL_CHARS = 0.25, 8000
+SUMMARY_SHARE, MAX_SUMMARY_CHARS = 0.25, 12_000
+# How much of the room for recent turns is given up when the cut moves.
+STEP_SHARE = 0.5
+_SHRINK = 0.75
+
+
+class Message(NamedTuple):
+    role: str
+    text: str
+
+
+class Selection(NamedTuple):
+    """Which of the history goes into a prompt."""
+
+    recent: Sequence[Exchange] = ()
+    summary: Sequence[Span] = ()
+    recall: Sequence[Span] = ()
+
+
+class Prompt(NamedTuple):
+    messages: list[Message]
+    # Characters in each part, by name, in order.
+    parts: dict[str, int]
+    selection: Selection
+
+    @property
+    def chars(self) -> int:
+        return sum(self.parts.values())
+
+    @property
+    def token_bound(self) -> int:
+        return prompt_token_bound([message.text for message in self.messages])
+
+
+def build_prompt(
+    history: History,
+    system: str,
+    pins: Sequence[str],
+    latest: str,
+    max_chars: int,
+    max_tokens: int | None = None,
+) -> Prompt:
+    """`max_tokens` is a window that history must not overflow, however densely its text tokenizes."""
+    bare = render(history, system, pins, latest, Selection())
+    if bare.chars > max_chars:
+        raise _too_large(bare, max_chars)
+    room = min(max_chars, max_tokens or max_chars) - (bare.chars - len(latest))
+    while history.turns and room > len(latest):
+        prompt = render(history, system, pins, latest, _select(history, latest, room))
+        if max_tokens is None or prompt.token_bound <= max_tokens:
+            return prompt
+        room = int(room * _SHRINK)
+    return bare
+
+
+def render(history: History, system: str, pins: Sequence[str], latest: str, selection: Selection) -> Prompt:
+    pinned = PINS.around([quote_pin(pin) for pin in pins])
+    summary = _quote_all(history, SUMMARY, selection.summary)
+    recalled = _quote_all(history, RECALL, selection.recall)
+    texts = [*chain.from_iterable((turn.text, turn.answer) for turn in selection.recent), recalled + latest]
+    texts[0] = pinned + summary + texts[0]
+    messages = [Message("assistant" if index % 2 else "user", text) for index, text in enumerate(texts)]
+    parts = {
+        "system": len(system),
+        "pins": len(pinned),
+        "summary": len(summary),
+        "recent": sum(turn.chars for turn in selection.recent),
+        "recall": len(recalled),
+        "latest": len(latest),
+    }
+    return Prompt([Message("system", system), *messages] if system else messages, parts, selection)
+
+
+def _quote_all(history: History, wrapper: Wrapper, spans: Sequence[Span]) -> str:
+    return wrapper.around([quote(span, history.read(span)) for span in spans])
+
+
+def _select(history: History, latest: str, room: int) -> Selection:
+    if history.chars + len(latest) <= room:
+        return Selection(recent=list(history.newest_first())[::-1])
+    usual_tail = min(int(room * TAIL_SHARE), MAX_TAIL_CHARS)
+    # A latest turn of ordinary size takes its room from the recall, and so leaves the prefix alone.
+    tail = min(room, max(usual_tail, len(latest) + usual_tail // 2))
+    summary_room = min(int((room - tail) * SUMMARY_SHARE / (1 - TAIL_SHARE)), MAX_SUMMARY_CHARS)
+    window = room - tail - summary_room
+    step = max(1, int(window * STEP_SHARE))
+    recent, before_turn = _recent(history, window, step, room - len(latest))
+    recent_chars = sum(turn.chars for turn in recent)
+    left = room - len(latest) - recent_chars
+    if recent_chars > window:
+        summary_room = min(summary_room, left // 2)
+    summary = summarize(history, before_turn, summary_room)
+    # Recall also gets the room of recent turns that were too large to send.
+    recall_room = min(left - summary_room, tail - len(latest) + max(0, window - step - recent_chars))
+    return Selection(recent, summary, recall(history, latest, before_turn, recall_room, set(summary)))
+
+
+def _recent(history: History, window: int, step: int, room: int) -> tuple[list[Exchange], int]:
+    """The turns after the cut, oldest first, and a turn number that all the others precede."""
+    cut = -(-(history.chars - window) // step) * step
+    start = history.chars
+    recent: list[Exchange] = []
+    for turn in history.newest_first():
+        start -= turn.chars
+        # A follow-up is nearly always about the turn before it, so that one may take the whole room.
+        if start < cut and (recent or turn.chars > room):
+            return recent[::-1], turn.number + 1
+        recent.append(turn)
+    return recent[::-1], 0
+
+
+def _too_large(bare: Prompt, max_chars: int) -> PennyError:
+    fixed = {"system text": bare.parts["system"], "pins": bare.parts["pins"]}
+    extras = " and ".join(f"{chars} of {name}" for name, chars in fixed.items() if chars)
+    size = f"{bare.parts['latest']} characters" + (f", {bare.chars} with {extras}" if extras else "")
+    unpin = " remove a pin with `penny unpin`," if bare.parts["pins"] else ""
+    return PennyError(
+        Reason.INPUT_TOO_LARGE,
+        f"this turn has {size}, but the profile's max_context_chars is {max_chars}. Nothing is ever cut from "
+        f"it: send less,{unpin} or raise that bound or choose another profile.",
+        needed_chars=bare.chars,
+        max_context_chars=max_chars,
+    )

@@ -1,0 +1,3 @@
+from penny.daemon.main import run
+
+run()

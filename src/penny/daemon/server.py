@@ -1,0 +1,84 @@
+"""Wires the daemon together: migrate, reconcile, bind, serve, and shut down in good order."""
+
+import asyncio
+import signal
+import stat
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+import grpc
+import structlog
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from penny import __version__
+from penny.config.keys import KeyFolder
+from penny.config.loader import ConfigFile
+from penny.config.routes import Router
+from penny.engine.turns import Turns
+from penny.engine.workspace import Workspace
+from penny.errors import PennyError, Reason
+from penny.limits import MAX_RPC_BYTES
+from penny.local.runtime import LocalModels
+from penny.paths import Paths, check_own_file, grpc_address, model_cache
+from penny.providers.connections import Connections
+from penny.rpc.handlers import SERVICE, service_handler
+from penny.rpc.service import methods
+from penny.store.database import Database
+
+# How long followers get to read their last events.
+_FAREWELL_S = 1.0
+
+log = structlog.get_logger()
+
+
+async def serve(paths: Paths, now_ms: Callable[[], int]) -> None:
+    """The caller holds the lock."""
+    stopping = asyncio.Event()
+    for signal_number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(signal_number, stopping.set)
+    address = grpc_address(paths.socket)
+    _remove_stale_socket(paths.socket)
+    async with AsyncExitStack() as cleanup:
+        database = Database(paths.store)
+        cleanup.push_async_callback(database.close)
+        await database.open()
+        connections, local_models = Connections(), LocalModels(paths.data, model_cache())
+        cleanup.push_async_callback(connections.aclose)
+        cleanup.push_async_callback(local_models.aclose)
+        workspace = Workspace(database, ConfigFile(paths.config), Router(KeyFolder(paths.keys)), now_ms)
+        turns = Turns(workspace, connections, local_models)
+        await turns.recover()
+
+        server = grpc.aio.server(
+            handlers=[service_handler(methods(workspace, turns, stopping.set))],
+            options=[("grpc.max_receive_message_length", MAX_RPC_BYTES), ("grpc.http2.bdp_probe", 0)],
+        )
+        health_service = await _add_standard_services(server)
+        server.add_insecure_port(address)
+        paths.socket.chmod(0o600)
+        await server.start()
+        cleanup.push_async_callback(server.stop, _FAREWELL_S)
+        log.info("ready", version=__version__, socket=str(paths.socket))
+
+        await stopping.wait()
+        log.info("stopping", running_turns=turns.running)
+        await health_service.enter_graceful_shutdown()
+        await turns.close()
+    log.info("stopped")
+
+
+async def _add_standard_services(server: grpc.aio.Server) -> "health.aio.HealthServicer":
+    health_service = health.aio.HealthServicer()
+    await health_service.set(SERVICE.full_name, health_pb2.HealthCheckResponse.SERVING)
+    health_pb2_grpc.add_HealthServicer_to_server(health_service, server)
+    reflection.enable_server_reflection((SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME), server)
+    return health_service
+
+
+def _remove_stale_socket(socket: Path) -> None:
+    check_own_file(socket)
+    if socket.exists() and not stat.S_ISSOCK(socket.stat().st_mode):
+        raise PennyError(Reason.DAEMON_UNREACHABLE, f"{socket} is not a socket. Move it out of the way.")
+    socket.unlink(missing_ok=True)

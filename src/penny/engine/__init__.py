@@ -1,0 +1,1 @@
+"""Owns the daemon's tasks and transactions: it admits, runs, follows and recovers turns."""

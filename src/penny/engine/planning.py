@@ -1,0 +1,68 @@
+"""Works out a turn's conversation, profile, prompt and hold. Submit and PreviewContext share it."""
+
+from typing import NamedTuple
+
+from penny.config.loader import Config, Profile
+from penny.config.routes import Route
+from penny.core.context import Prompt, build_prompt
+from penny.core.pricing import text_token_bound, worst_case_micros
+from penny.errors import PennyError, Reason
+from penny.store import conversations, pins
+from penny.store.connection import Db
+from penny.store.conversations import Conversation
+from penny.store.history import StoredHistory
+from penny.store.turns import Turn
+
+
+class Plan(NamedTuple):
+    prompt: Prompt
+    system: str
+    pin_ids: list[int]
+    hold_micros: int
+    summarized_turns: int
+
+
+def choose_conversation(db: Db, id_or_name: str, continue_last: bool, caller: str) -> Conversation:
+    """A new one is not stored until its turn is admitted."""
+    if continue_last:
+        if id_or_name:
+            raise PennyError(Reason.INVALID_INPUT, "give a conversation or continue the last one, not both.")
+        return conversations.last_used(db, caller)[1]
+    return (id_or_name and conversations.find(db, id_or_name)) or Conversation(name=id_or_name or None)
+
+
+def choose_profile(config: Config, name: str, conversation: Conversation) -> Profile:
+    profile = config.profile(name or conversation.profile)
+    if not profile.settings.enabled:
+        raise PennyError(
+            Reason.PROFILE_DISABLED,
+            f"profile '{profile.name}' is disabled. Run `penny profile enable {profile.name}`, or choose another "
+            "with -m.",
+            profile=profile.name,
+        )
+    return profile
+
+
+def plan_turn(
+    db: Db,
+    conversation: Conversation,
+    route: Route,
+    text: str,
+    json_schema: str = "",
+    leave_out: Turn | None = None,
+) -> Plan:
+    system = route.profile.settings.system if conversation.system is None else conversation.system
+    system = "" if system.isspace() else system
+    pinned = pins.active(db, conversation.key)
+    history = StoredHistory(db, conversation, leave_out)
+    prompt = build_prompt(
+        history, system, [pin.text for pin in pinned], text, route.max_context_chars, route.max_prompt_tokens
+    )
+    input_tokens = prompt.token_bound + text_token_bound(json_schema)
+    return Plan(
+        prompt,
+        system,
+        [pin.key for pin in pinned],
+        worst_case_micros(route.prices, input_tokens, route.billable_output_tokens),
+        history.turns - len(prompt.selection.recent),
+    )

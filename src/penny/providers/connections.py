@@ -1,0 +1,79 @@
+"""Keeps connections to providers warm.
+
+Each connection has an httpx transport to itself, because httpcore's shared pool is quadratic in its size and can
+close a connection that it has just handed out. Transports never follow redirects.
+"""
+
+import socket
+import ssl
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import cached_property
+from pathlib import Path
+from urllib.request import getproxies, proxy_bypass
+
+import httpx
+
+from penny.config.presets import is_loopback
+
+# Long enough for a person to read an answer and follow up; short of when routers forget a connection.
+KEEP_ALIVE_S = 180
+MAX_IDLE_PER_ORIGIN = 64
+
+
+class Connections:
+    def __init__(self) -> None:
+        self._idle: dict[object, list[httpx.AsyncHTTPTransport]] = defaultdict(list)
+
+    @asynccontextmanager
+    async def send(self, request: httpx.Request, unix_socket: Path | None = None) -> AsyncIterator[httpx.Response]:
+        """Leaving before the body has ended closes the connection."""
+        idle = self._idle[unix_socket or (request.url.scheme, request.url.netloc)]
+        transport = idle.pop() if idle else self._transport(request.url, unix_socket)
+        is_reusable = False
+        try:
+            response = await transport.handle_async_request(request)
+            try:
+                yield response
+            finally:
+                await response.aclose()
+            # The embedded model's server comes and goes, and connecting to it costs nothing.
+            is_reusable = unix_socket is None and len(idle) < MAX_IDLE_PER_ORIGIN
+        finally:
+            if is_reusable:
+                idle.append(transport)
+            else:
+                await transport.aclose()
+
+    async def aclose(self) -> None:
+        for idle in self._idle.values():
+            while idle:
+                await idle.pop().aclose()
+
+    def _transport(self, url: httpx.URL, unix_socket: Path | None) -> httpx.AsyncHTTPTransport:
+        return httpx.AsyncHTTPTransport(
+            verify=self._trusted if url.scheme == "https" else self._trusting_nobody,
+            proxy=_proxy_for(url),
+            uds=str(unix_socket) if unix_socket else None,
+            limits=httpx.Limits(max_connections=1, keepalive_expiry=KEEP_ALIVE_S),
+            socket_options=None if unix_socket else [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)],
+        )
+
+    @cached_property
+    def _trusted(self) -> ssl.SSLContext:
+        """Honours SSL_CERT_FILE and SSL_CERT_DIR."""
+        return httpx.create_ssl_context()
+
+    @cached_property
+    def _trusting_nobody(self) -> ssl.SSLContext:
+        """httpx wants a context even for plain HTTP, and loading certificates takes tens of milliseconds."""
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+def _proxy_for(url: httpx.URL) -> str | None:
+    if is_loopback(url.host) or proxy_bypass(url.netloc.decode()):
+        return None
+    proxies = getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy

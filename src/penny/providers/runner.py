@@ -1,0 +1,162 @@
+"""Runs one generation over HTTP for any protocol: retries, deadlines and the checks on completion."""
+
+import asyncio
+import contextlib
+import random
+from collections.abc import Callable
+from pathlib import Path
+
+import httpx
+import structlog
+
+from penny.core.events import Ending, failed
+from penny.core.validation import is_blank
+from penny.providers.answer import Answer, Ended
+from penny.providers.connections import Connections
+from penny.providers.framing import JsonLines, MalformedStream
+from penny.providers.protocol import Call
+from penny.providers.rejections import Rejection, classify, explain, read_start, without_secrets
+from penny.providers.requests import PROTOCOLS, Body, generation_request
+from penny.v1 import assistant_pb2 as pb
+
+FIRST_BACKOFF_S = 0.25
+MAX_RETRY_WAIT_S = 60
+# After the marker, how long to wait for the body's end, which keeps the connection reusable.
+_DRAIN_S = 0.2
+
+_NO_MARKER = failed("NO_COMPLETION_MARKER", "the stream ended without the provider saying that the answer was whole")
+_NO_FINISH_REASON = failed(
+    "NO_COMPLETION_MARKER",
+    "the stream ended with no finish reason, as it does after an abort. If this server never sends one, set "
+    "accept_missing_finish_reason = true in the profile",
+)
+
+log = structlog.get_logger()
+
+
+class Generation:
+    """However `run` ends, cancellation included, the attributes say what may have been billed."""
+
+    def __init__(self, call: Call, deliver: Callable[[bool, str], None]) -> None:
+        self._call = call
+        self._settings = call.route.profile.settings
+        self.answer = Answer(self._settings.max_output_chars, deliver)
+        self.decoder = PROTOCOLS[self._settings.protocol].decoder(call, self.answer)
+        self._unrefused_body: Body | None = None
+        self._ends_at = 0.0
+
+    @property
+    def generated_nothing(self) -> bool:
+        return not (self._unrefused_body and self._unrefused_body.is_sent)
+
+    async def run(self, connections: Connections, unix_socket: Path | None = None) -> Ending:
+        try:
+            ending = await self._run_with_retries(connections, unix_socket)
+            self.answer.flush()
+        except Ended as early:
+            ending = early.ending
+        if ending.state != pb.FAILED and is_blank(self.answer.text):
+            why = ": max_output_tokens was used up before any text" if ending.state == pb.TRUNCATED else ""
+            ending = failed("EMPTY_ANSWER", f"the model gave no answer{why}")
+        return ending._replace(message=without_secrets(ending.message, self._call.route.profile, self._call.key))
+
+    async def _run_with_retries(self, connections: Connections, unix_socket: Path | None) -> Ending:
+        self._ends_at = _now() + self._settings.total_timeout_s
+        retries = 0
+        while isinstance(result := await self._attempt(connections, unix_socket), Rejection):
+            if result.generated_nothing:
+                self._unrefused_body = None
+            backoff_s = FIRST_BACKOFF_S * 2**retries * random.uniform(1, 1.5)
+            wait_s = backoff_s if result.retry_after_s is None else result.retry_after_s
+            can_wait = wait_s <= min(MAX_RETRY_WAIT_S, self._ends_at - _now())
+            if not (result.may_retry and can_wait and retries < self._settings.max_retries):
+                return result.ending
+            log.info("retrying", reason=result.ending.reason, wait_s=round(wait_s, 2))
+            await asyncio.sleep(wait_s)
+            retries += 1
+        return result
+
+    async def _attempt(self, connections: Connections, unix_socket: Path | None) -> Ending | Rejection:
+        request, self._unrefused_body = generation_request(self._call)
+        try:
+            async with (
+                asyncio.timeout_at(self._deadline(self._settings.first_output_timeout_s)) as deadline,
+                connections.send(request, unix_socket) as response,
+            ):
+                if not response.is_success:
+                    return classify(self._call.route.profile, response, await read_start(response))
+                await self._read_stream(response, deadline)
+        except MalformedStream as error:
+            return failed("MALFORMED_STREAM", f"the provider's response is not {self._settings.protocol}: {error}")
+        except TimeoutError:
+            if not self.decoder.is_done:
+                return self._timed_out()
+        except (httpx.TransportError, OSError) as error:
+            if not self.decoder.is_done:
+                return self._connection_failed(request.url, error)
+        if not self.decoder.is_done:
+            return _NO_MARKER
+        return self.decoder.ending or _NO_FINISH_REASON
+
+    async def _read_stream(self, response: httpx.Response, deadline: asyncio.Timeout) -> None:
+        decoder, answer = self.decoder, self.answer
+        framing = decoder.framing()
+        await _check_format(response, framing)
+        async for chunk in response.aiter_raw():
+            if decoder.is_done:
+                continue
+            chars_before = answer.chars
+            for payload in framing.feed(chunk):
+                decoder.feed(payload)
+                if decoder.is_done:
+                    break
+            if decoder.is_done:
+                deadline.reschedule(_now() + _DRAIN_S)
+            elif answer.chars > chars_before:
+                deadline.reschedule(self._deadline(self._settings.idle_timeout_s))
+        # What is left may be a whole last event. If it is a torn one, the marker is missing anyway.
+        with contextlib.suppress(MalformedStream):
+            for payload in framing.close():
+                if not decoder.is_done:
+                    decoder.feed(payload)
+            if not decoder.is_done:
+                decoder.close()
+
+    def _deadline(self, seconds: float) -> float:
+        return min(_now() + seconds, self._ends_at)
+
+    def _timed_out(self) -> Ending:
+        if _now() >= self._ends_at - 0.01:  # Timers may fire a tick early.
+            setting, what = "total_timeout_s", "the answer did not end within"
+        elif self.answer.chars:
+            setting, what = "idle_timeout_s", "the provider sent no more output for"
+        else:
+            setting, what = "first_output_timeout_s", "the provider sent no output for"
+        seconds = getattr(self._settings, setting)
+        reason = setting.removesuffix("_s").upper()
+        return failed(reason, f"{what} {seconds:g} s. If that is normal for this model, raise {setting}")
+
+    def _connection_failed(self, url: httpx.URL, error: Exception) -> Ending | Rejection:
+        where, cause = url.netloc.decode(), str(error) or type(error).__name__
+        if not self.generated_nothing:
+            return failed("CONNECTION_LOST", f"the connection to {where} broke before the answer ended: {cause}")
+        is_untrusted = "CERTIFICATE" in cause
+        fix = "Set SSL_CERT_FILE for the daemon" if is_untrusted else "Check base_url, and that the server is up"
+        ending = failed("UNREACHABLE", f"cannot connect to {where}: {cause}. {fix}")
+        return Rejection(ending, generated_nothing=True, may_retry=not is_untrusted)
+
+
+async def _check_format(response: httpx.Response, framing: JsonLines) -> None:
+    if response.headers.get("content-encoding", "identity").lower() != "identity":
+        raise MalformedStream("it is compressed, though Penny asked for no compression")
+    content_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if content_type in framing.content_types:
+        return
+    body = await read_start(response)
+    if content_type == "application/json" and '"error"' in body:
+        raise Ended(failed("PROVIDER_ERROR", f"the provider reported an error: {explain(response, body)}"))
+    raise MalformedStream(f"its type is {content_type[:80] or 'not given'}, not a stream. Check base_url and protocol")
+
+
+def _now() -> float:
+    return asyncio.get_running_loop().time()

@@ -1,0 +1,88 @@
+"""Turns plain coroutines into gRPC handlers, and errors into statuses with a stable reason."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any, NamedTuple
+
+import grpc
+import structlog
+from google.protobuf import any_pb2
+from google.protobuf.message import Message
+from google.rpc import error_details_pb2, status_pb2
+
+from penny import __version__
+from penny.errors import ERROR_DOMAIN, PennyError, Reason
+from penny.v1 import assistant_pb2 as pb
+
+SERVICE = pb.DESCRIPTOR.services_by_name["Assistant"]
+# Statuses travel as headers, which clients limit to 8 KiB in all.
+_MAX_MESSAGE_BYTES = 1400
+_VERSION = ("penny-version", __version__)
+
+_Context = grpc.aio.ServicerContext[Any, Any]
+
+log = structlog.get_logger()
+
+
+class Stream(NamedTuple):
+    messages: AsyncIterator[Message]
+    metadata: tuple[tuple[str, str], ...] = ()
+
+
+# Takes the request and the caller's kind.
+Method = Callable[[Any, str], Awaitable[Message | Stream]]
+
+
+def service_handler(methods: dict[str, Method]) -> grpc.GenericRpcHandler:
+    handlers = {}
+    for method in SERVICE.methods:
+        make: Any = (
+            grpc.unary_stream_rpc_method_handler if method.server_streaming else grpc.unary_unary_rpc_method_handler
+        )
+        handlers[method.name] = make(
+            _handler(method.name, methods[method.name]),
+            request_deserializer=getattr(pb, method.input_type.name).FromString,
+            response_serializer=getattr(pb, method.output_type.name).SerializeToString,
+        )
+    return grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)
+
+
+def _handler(name: str, method: Method) -> Callable[[Message, _Context], Awaitable[Message | None]]:
+    async def handle(request: Message, context: _Context) -> Message | None:
+        try:
+            response = await method(request, _caller(context))
+            if not isinstance(response, Stream):
+                context.set_trailing_metadata((_VERSION,))
+                return response
+            await context.send_initial_metadata((_VERSION, *response.metadata))
+            async for message in response.messages:
+                await context.write(message)
+            return None
+        except PennyError as error:
+            refusal = error
+        except grpc.aio.BaseError:  # The client left during a write.
+            return None
+        except Exception as error:
+            log.error("call crashed", method=name, request_id=getattr(request, "request_id", ""), exc_info=error)
+            refusal = PennyError(
+                Reason.INTERNAL, f"a fault in Penny ({type(error).__name__}). See `penny daemon logs`."
+            )
+        await _abort(context, refusal)
+        return None
+
+    return handle
+
+
+def _caller(context: _Context) -> str:
+    for key, value in context.invocation_metadata() or ():
+        if key == "penny-caller" and value in ("terminal", "script"):
+            return str(value)
+    return ""
+
+
+async def _abort(context: _Context, error: PennyError) -> None:
+    code = grpc.StatusCode[error.reason.status]
+    message = error.message.encode(errors="replace")[:_MAX_MESSAGE_BYTES].decode(errors="ignore")
+    info = any_pb2.Any()
+    info.Pack(error_details_pb2.ErrorInfo(reason=error.reason, domain=ERROR_DOMAIN, metadata=error.details))
+    status = status_pb2.Status(code=code.value[0], message=message, details=[info])
+    await context.abort(code, message, (_VERSION, ("grpc-status-details-bin", status.SerializeToString())))

@@ -1,0 +1,58 @@
+"""Which part of the engine serves each RPC."""
+
+import os
+from collections.abc import Callable
+
+from penny import __version__
+from penny.engine import library, prompts, spending
+from penny.engine.execution import events_after
+from penny.engine.turns import Turns
+from penny.engine.workspace import Workspace
+from penny.errors import PennyError
+from penny.rpc.handlers import Method, Stream
+from penny.v1 import assistant_pb2 as pb
+
+
+def methods(workspace: Workspace, turns: Turns, shut_down: Callable[[], None]) -> dict[str, Method]:
+    started_at_ms = workspace.now_ms()
+
+    async def submit(request: pb.SubmitRequest, caller: str) -> Stream:
+        execution, is_replay = await turns.submit(request, caller)
+        return Stream(events_after(execution, request.after_seq), (("penny-replayed", str(is_replay).lower()),))
+
+    async def replay(request: pb.ReplayRequest, _: str) -> Stream:
+        return Stream(events_after(await turns.find(request.request_id), request.after_seq))
+
+    async def watch_download(request: pb.WatchDownloadRequest, _: str) -> Stream:
+        return Stream(turns.watch_download(request.request_id))
+
+    async def get_status(_: pb.GetStatusRequest, __: str) -> pb.Status:
+        status = pb.Status(
+            version=__version__,
+            pid=os.getpid(),
+            started_at_ms=started_at_ms,
+            running_turns=turns.running,
+            store_path=str(workspace.database.path),
+            config_path=str(workspace.config.path),
+        )
+        try:
+            workspace.config.current()
+        except PennyError as error:
+            status.config_error = error.message
+        return status
+
+    async def shutdown(_: pb.ShutdownRequest, __: str) -> pb.ShutdownResponse:
+        shut_down()
+        return pb.ShutdownResponse()
+
+    return {
+        "Submit": submit,
+        "Replay": replay,
+        "Stop": lambda request, _: turns.stop(request.request_id),
+        "PreviewContext": lambda request, caller: prompts.preview(workspace, request, caller),
+        "Locate": lambda request, caller: library.locate(workspace, request, caller),
+        "WatchDownload": watch_download,
+        "GetBudget": lambda request, _: spending.budget(workspace),
+        "GetStatus": get_status,
+        "Shutdown": shutdown,
+    }

@@ -1,0 +1,69 @@
+"""One SQLite connection on its own thread, and SQLite's errors in Penny's words."""
+
+import sqlite3
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import aiosqlite
+
+from penny.errors import PennyError, Reason
+
+# What jobs are given. The engine passes it on to the store's functions, and runs no SQL itself.
+Db = sqlite3.Connection
+
+_BUSY_TIMEOUT_S = 10
+_T = TypeVar("_T")
+
+
+class Connection(aiosqlite.Connection):
+    def __init__(self, path: Path, *, writable: bool) -> None:
+        super().__init__(lambda: connect(path, writable=writable), iter_chunk_size=64)
+
+    async def run(self, job: Callable[[Db], _T]) -> _T:
+        """Run a whole function on the thread: one hop, where aiosqlite's own calls take one a statement."""
+        result: _T = await self._execute(job, self._conn)  # type: ignore[no-untyped-call]
+        return result
+
+
+def connect(path: Path, *, writable: bool) -> Db:
+    uri = f"{path.absolute().as_uri()}?mode={'rwc' if writable else 'ro'}"
+    db = sqlite3.connect(uri, uri=True, isolation_level=None, timeout=_BUSY_TIMEOUT_S, check_same_thread=False)
+    if writable:
+        db.executescript(
+            """
+            PRAGMA journal_mode = WAL;
+            PRAGMA synchronous = FULL;
+            PRAGMA fullfsync = ON;
+            PRAGMA foreign_keys = ON;
+            PRAGMA secure_delete = ON;
+            PRAGMA journal_size_limit = 8388608;
+            """
+        )
+        if db.execute("PRAGMA journal_mode").fetchone() != ("wal",):
+            raise sqlite3.OperationalError("its file system does not support SQLite's write-ahead log")
+    return db
+
+
+def is_corruption(error: sqlite3.Error) -> bool:
+    return _code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def corrupt_store(path: Path, cause: object) -> PennyError:
+    return PennyError(
+        Reason.STORE_FAULT,
+        f"the store {path} is corrupt ({cause}), and Penny will not write to it. Restore a backup, or move it and "
+        "its -wal file aside to start afresh.",
+    )
+
+
+def store_fault(path: Path, error: sqlite3.Error) -> PennyError:
+    if is_corruption(error):
+        return corrupt_store(path, error)
+    is_disk = _code(error) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+    fix = " If the disk is full, free some space: Penny carries on without a restart." if is_disk else ""
+    return PennyError(Reason.STORE_FAULT, f"the store {path} failed: {error}.{fix}")
+
+
+def _code(error: sqlite3.Error) -> int:
+    return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF

@@ -1,0 +1,116 @@
+"""Conversations, and which one each kind of caller used last."""
+
+from typing import NamedTuple
+
+from penny.errors import PennyError, Reason
+from penny.ids import MIN_PREFIX_CHARS, new_conversation_id
+from penny.store.connection import Db
+
+MAX_TITLE_CHARS = 60
+
+
+class Conversation(NamedTuple):
+    """The default, with key 0, is a conversation that is not stored yet."""
+
+    key: int = 0
+    id: str = ""
+    name: str | None = None
+    title: str = ""
+    profile: str = ""
+    created_ms: int = 0
+    updated_ms: int = 0
+    turn_count: int = 0
+    last_state: int = 0
+    context_turns: int = 0
+    context_chars: int = 0
+    passage_count: int = 0
+    origin: str | None = None
+    ancestors: str = ""
+    system: str | None = None
+
+
+_SELECT = f"SELECT {', '.join(Conversation._fields)} FROM conversations"
+_INSERT = f"INSERT INTO conversations ({', '.join(Conversation._fields[1:])}) VALUES ({', '.join('?' * 14)})"
+
+
+def select(db: Db, condition: str, *values: object) -> list[Conversation]:
+    return [Conversation(*row) for row in db.execute(f"{_SELECT} WHERE {condition}", values)]
+
+
+def get(db: Db, key: int) -> Conversation:
+    return select(db, "key = ?", key)[0]
+
+
+def find(db: Db, id_or_name: str) -> Conversation | None:
+    return next(iter(select(db, "id = ?1 OR name = ?1", id_or_name)), None)
+
+
+def require(db: Db, id_or_name: str) -> Conversation:
+    if found := find(db, id_or_name):
+        return found
+    raise PennyError(Reason.NOT_FOUND, f"there is no conversation '{id_or_name}'. See `penny list`.")
+
+
+def locate(db: Db, typed: str) -> Conversation:
+    """Also takes the start of an id."""
+    if len(typed) >= MIN_PREFIX_CHARS and not find(db, typed):
+        matches = select(db, "id BETWEEN ?1 AND ?1 || 'g' LIMIT 2", typed)
+        if len(matches) > 1:
+            raise PennyError(Reason.INVALID_INPUT, f"several conversations start with '{typed}'. Give more of it.")
+        if matches:
+            return matches[0]
+    return require(db, typed)
+
+
+def create(db: Db, draft: Conversation) -> Conversation:
+    while not draft.id:
+        candidate = new_conversation_id()
+        if not find(db, candidate):
+            draft = draft._replace(id=candidate)
+    return draft._replace(key=db.execute(_INSERT, draft[1:]).lastrowid or 0)
+
+
+def title_of(text: str) -> str:
+    line = " ".join(text.lstrip()[: MAX_TITLE_CHARS * 4].partition("\n")[0].split())
+    return line if len(line) <= MAX_TITLE_CHARS else line[: MAX_TITLE_CHARS - 1].rstrip() + "…"
+
+
+def save(db: Db, conversation: Conversation) -> None:
+    """Store the fields that turns change."""
+    db.execute(
+        """UPDATE conversations SET title = ?, profile = ?, updated_ms = ?, turn_count = ?, last_state = ?,
+        context_turns = ?, context_chars = ?, passage_count = ?, system = ? WHERE key = ?""",
+        (
+            conversation.title,
+            conversation.profile,
+            conversation.updated_ms,
+            conversation.turn_count,
+            conversation.last_state,
+            conversation.context_turns,
+            conversation.context_chars,
+            conversation.passage_count,
+            conversation.system,
+            conversation.key,
+        ),
+    )
+
+
+def mark_last_used(db: Db, caller: str, request_id: str) -> None:
+    if caller:
+        db.execute("REPLACE INTO last_used VALUES (?, ?)", (caller, request_id))
+
+
+def last_used(db: Db, caller: str) -> tuple[str, Conversation]:
+    """The request id that this caller last submitted, and its conversation."""
+    row = db.execute(
+        "SELECT request_id, conversation FROM last_used JOIN turns USING (request_id) WHERE caller = ?",
+        (caller,),
+    ).fetchone()
+    if row is None:
+        where = "from a terminal" if caller == "terminal" else "without a terminal"
+        raise PennyError(
+            Reason.NOT_FOUND,
+            f"there is no last turn: nothing was asked {where} yet, or it was deleted. Name a conversation or "
+            "request id; `penny list` shows them.",
+        )
+    return row[0], get(db, row[1])

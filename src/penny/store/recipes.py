@@ -1,0 +1,71 @@
+"""Records which pieces made a prompt, so that it can be rebuilt without being stored whole."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from penny.core.context import Prompt, Selection, render
+from penny.core.history import Span
+from penny.errors import PennyError, Reason
+from penny.store import conversations, pins
+from penny.store.connection import Db
+from penny.store.history import StoredHistory
+from penny.store.turns import Turn
+
+# Spans as plain tuples, since SQLite hands `from_assistant` back as an integer.
+_Spans = list[tuple[int, int, int, int]]
+
+
+class _Frame(msgspec.Struct, array_like=True):
+    """What stays the same from turn to turn."""
+
+    system: str = ""
+    pins: list[int] = []
+    summary: _Spans = []
+
+
+class _Recipe(msgspec.Struct, array_like=True, tag=1):
+    """The tag is the version of the wording in core.quoting."""
+
+    # Runs of consecutive turns, as first and last.
+    recent: list[tuple[int, int]]
+    recall: _Spans
+
+
+def record(
+    db: Db, conversation: int, system: str, pin_ids: Sequence[int], selection: Selection
+) -> tuple[int | None, bytes]:
+    """Returns the turn's `frame` and `recipe`."""
+    runs: list[tuple[int, int]] = []
+    for turn in selection.recent:
+        first = runs.pop()[0] if runs and runs[-1][1] == turn.number - 1 else turn.number
+        runs.append((first, turn.number))
+    recipe = msgspec.msgpack.encode(_Recipe(runs, list(selection.recall)))
+    frame = _Frame(system, list(pin_ids), list(selection.summary))
+    return (None if frame == _Frame() else _frame_key(db, conversation, msgspec.msgpack.encode(frame))), recipe
+
+
+def rebuild(db: Db, turn: Turn) -> Prompt:
+    if turn.recipe is None:
+        raise PennyError(Reason.NOT_FOUND, "this turn was imported, and the prompt it was sent with was not.")
+    recipe = msgspec.msgpack.decode(turn.recipe, type=_Recipe)
+    frame = _Frame()
+    if turn.frame is not None:
+        (body,) = db.execute("SELECT body FROM frames WHERE key = ?", (turn.frame,)).fetchone()
+        frame = msgspec.msgpack.decode(body, type=_Frame)
+    history = StoredHistory(db, conversations.get(db, turn.conversation))
+    selection = Selection(
+        recent=[exchange for run in recipe.recent for exchange in history.exchanges(*run)],
+        summary=[Span._make(span) for span in frame.summary],
+        recall=[Span._make(span) for span in recipe.recall],
+    )
+    return render(history, frame.system, [pins.text_of(db, pin) for pin in frame.pins], turn.text, selection)
+
+
+def _frame_key(db: Db, conversation: int, body: bytes) -> int | None:
+    newest = db.execute(
+        "SELECT key, body FROM frames WHERE conversation = ? ORDER BY key DESC LIMIT 1", (conversation,)
+    ).fetchone()
+    if newest and newest[1] == body:
+        return int(newest[0])
+    return db.execute("INSERT INTO frames (conversation, body) VALUES (?, ?)", (conversation, body)).lastrowid

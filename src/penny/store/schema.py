@@ -1,0 +1,77 @@
+"""Refuses a store that Penny must not touch, and brings any other up to date."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from penny.errors import PennyError, Reason
+from penny.store.connection import Db, connect, corrupt_store
+
+APPLICATION_ID = int.from_bytes(b"Pnny")
+MIN_SQLITE_VERSION = (3, 37)
+# Applied in order of name; the count is the store's version. A released one is never edited.
+MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
+
+
+def inspect(path: Path, *, check_pages: bool) -> int:
+    """The store's version, found without writing to it."""
+    if sqlite3.sqlite_version_info < MIN_SQLITE_VERSION:
+        raise PennyError(
+            Reason.STORE_FAULT,
+            f"this Python has SQLite {sqlite3.sqlite_version}; Penny needs one with 3.37 or later.",
+        )
+    if not path.exists():
+        return 0
+    with closing(connect(path, writable=False)) as db:
+        version, application, tables = db.execute(
+            "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_user_version, pragma_application_id"
+        ).fetchone()
+        if tables and application != APPLICATION_ID:
+            raise PennyError(Reason.STORE_FAULT, f"{path} is not a Penny store. Move it aside; it is untouched.")
+        if version > len(MIGRATIONS):
+            raise PennyError(
+                Reason.STORE_FAULT,
+                f"the store {path} has version {version}, from a newer Penny; this one knows up to "
+                f"{len(MIGRATIONS)}. Upgrade Penny. The store is untouched.",
+            )
+        if check_pages and (damage := find_damage(db)):
+            raise corrupt_store(path, damage)
+        return int(version)
+
+
+def find_damage(db: Db) -> str | None:
+    (verdict,) = db.execute("PRAGMA quick_check(1)").fetchone()
+    return None if verdict == "ok" else " ".join(verdict.split())
+
+
+def migrate(db: Db, path: Path, version: int) -> None:
+    """All the steps are one transaction, so a failure leaves a store that the older Penny still opens."""
+    if version == len(MIGRATIONS):
+        return
+    if version:
+        copy_store(db, path.with_name(f"{path.name}.v{version}.backup"))
+    steps = "\n".join(step.read_text(encoding="utf-8") for step in MIGRATIONS[version:])
+    try:
+        db.executescript(
+            f"BEGIN IMMEDIATE;\n{steps}\n"
+            f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {len(MIGRATIONS)}; COMMIT;"
+        )
+    finally:
+        db.rollback()
+
+
+def migration_backups(path: Path) -> list[Path]:
+    return sorted(path.parent.glob(f"*{path.name}.v*.backup*"))
+
+
+def copy_store(db: Db, target: Path) -> None:
+    """Write one consistent, synced snapshot. The target appears whole or not at all."""
+    draft = target.with_name(f".{target.name}.partial")
+    draft.unlink(missing_ok=True)
+    try:
+        with closing(sqlite3.connect(draft)) as copy:
+            db.backup(copy)
+            copy.execute("PRAGMA journal_mode = DELETE")
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

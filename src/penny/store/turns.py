@@ -1,0 +1,132 @@
+"""Turns, their request ids, and the deltas of those that are running."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from penny.core.events import Delta, Packed
+from penny.core.history import Exchange
+from penny.core.validation import is_blank
+from penny.errors import PennyError, Reason
+from penny.ids import MIN_PREFIX_CHARS, REQUEST_ID_CHARS
+from penny.store.connection import Db
+from penny.v1 import assistant_pb2 as pb
+
+NO_CUTS = Packed.of([]).cuts
+
+
+class Turn(NamedTuple):
+    conversation: int
+    number: int
+    text: str
+    created_ms: int
+    profile: str = ""
+    model: str = ""
+    state: pb.State.ValueType = pb.RUNNING
+    request_id: str | None = None
+    replaced: bool = False
+    hold: int | None = None
+    first_attempt: int | None = None
+    json_schema: str = ""
+    fingerprint: bytes | None = None
+    accepted: bytes | None = None
+    outcome: bytes | None = None
+    frame: int | None = None
+    recipe: bytes | None = None
+    cuts: bytes = NO_CUTS
+    answer: str = ""
+    reasoning: str = ""
+    key: int = 0
+
+    @property
+    def packed(self) -> Packed:
+        return Packed(self.answer, self.reasoning, self.cuts)
+
+    @property
+    def exchange(self) -> Exchange | None:
+        """None if the turn is left out of context."""
+        if self.replaced or is_blank(self.answer):
+            return None
+        return Exchange.of(self.number, self.text, self.answer, self.state)
+
+
+_SELECT = f"SELECT {', '.join(Turn._fields)} FROM turns"
+_INSERT = f"INSERT INTO turns ({', '.join(Turn._fields[:-1])}) VALUES ({', '.join('?' * len(Turn._fields[:-1]))})"
+
+
+def select(db: Db, condition: str, *values: object) -> Iterable[Turn]:
+    return map(Turn._make, db.execute(f"{_SELECT} WHERE {condition}", values))
+
+
+def insert(db: Db, turn: Turn) -> Turn:
+    return turn._replace(key=db.execute(_INSERT, turn[:-1]).lastrowid or 0)
+
+
+def by_number(db: Db, conversation: int, number: int) -> Turn:
+    for turn in select(db, "conversation = ? AND number = ?", conversation, number):
+        return turn
+    raise PennyError(Reason.NOT_FOUND, f"the conversation has no turn {number}. See `penny show`.")
+
+
+def standing_attempts(db: Db, conversation: int, first_attempt: int) -> list[Turn]:
+    """The finished attempts at one question that no retry has replaced. At most one has an answer."""
+    condition = "conversation = ?1 AND number >= ?2 AND ?2 IN (number, first_attempt) AND state != 1 AND NOT replaced"
+    return list(select(db, condition, conversation, first_attempt))
+
+
+def count_running(db: Db) -> int:
+    return int(db.execute("SELECT count(*) FROM turns WHERE state = 1").fetchone()[0])
+
+
+def running(db: Db) -> list[Turn]:
+    return list(select(db, "state = 1"))
+
+
+def find(db: Db, request_id: str) -> Turn | None:
+    """None if the id is free. A deleted id is neither found nor free."""
+    for turn in select(db, "request_id = ?", request_id):
+        return turn
+    if db.execute("SELECT 1 FROM deleted_requests WHERE request_id = ?", (request_id,)).fetchone():
+        raise PennyError(
+            Reason.NOT_FOUND,
+            f"request '{request_id}' was deleted with its conversation, and its id stays used up.",
+        )
+    return None
+
+
+def require(db: Db, request_id: str) -> Turn:
+    if turn := find(db, request_id):
+        return turn
+    raise PennyError(Reason.NOT_FOUND, f"there is no request '{request_id}'. `penny show` lists a conversation's ids.")
+
+
+def locate(db: Db, typed: str) -> Turn:
+    """Also takes the start of a generated id. Ids that people chose, such as job-1 and job-10, match only whole."""
+    if len(typed) >= MIN_PREFIX_CHARS and not find(db, typed):
+        condition = "request_id BETWEEN ?1 AND ?1 || 'g' AND request_id GLOB ?2 LIMIT 2"
+        matches = list(select(db, condition, typed, "[0-9a-f]" * REQUEST_ID_CHARS))
+        if len(matches) > 1:
+            raise PennyError(Reason.INVALID_INPUT, f"several request ids start with '{typed}'. Give more of it.")
+        if matches:
+            return matches[0]
+    return require(db, typed)
+
+
+def append_deltas(db: Db, rows: Iterable[tuple[int, int, bool, str]]) -> None:
+    """Each row is a turn's key, a seq, whether it is reasoning, and the text."""
+    db.executemany("INSERT INTO deltas VALUES (?, ?, ?, ?)", rows)
+
+
+def stored_deltas(db: Db, turn: int) -> list[Delta]:
+    rows = db.execute("SELECT is_reasoning, text FROM deltas WHERE turn = ? ORDER BY seq", (turn,))
+    return [Delta(bool(is_reasoning), text) for is_reasoning, text in rows]
+
+
+def finish(db: Db, turn: Turn, packed: Packed, outcome: pb.Outcome) -> Turn:
+    """A trigger refuses a second outcome."""
+    turn = turn._replace(state=outcome.state, outcome=outcome.SerializeToString(), **packed._asdict())
+    db.execute(
+        "UPDATE turns SET state = ?, outcome = ?, answer = ?, reasoning = ?, cuts = ? WHERE key = ?",
+        (turn.state, turn.outcome, *packed, turn.key),
+    )
+    db.execute("DELETE FROM deltas WHERE turn = ?", (turn.key,))
+    return turn
