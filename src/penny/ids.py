@@ -13,3 +13,9 @@ def new_request_id() -> str:
 
 def new_conversation_id() -> str:
     return os.urandom(CONVERSATION_ID_CHARS // 2).hex()
+
+
+def abbreviates(typed: str, request_id: str) -> bool:
+    """Only generated ids can be shortened: ones that people chose, such as job-1 and job-10, match only whole."""
+    is_generated = len(request_id) == REQUEST_ID_CHARS and not request_id.strip("0123456789abcdef")
+    return is_generated and len(typed) >= MIN_PREFIX_CHARS and request_id.startswith(typed)

@@ -3,6 +3,7 @@
 from penny.v1.assistant_pb2 import Meter
 
 MICROS_PER_DOLLAR = 1_000_000
+MAX_DOLLARS = 1_000_000
 WARNING_SHARE = 0.8
 
 

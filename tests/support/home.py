@@ -167,6 +167,9 @@ class Home:
     def preview(self, text="next", **fields):
         return self.client.call(pb.PreviewContextRequest(text=text, **fields), pb.PreviewContextResponse)
 
+    def delete(self, conversation):
+        return self.client.call(pb.DeleteConversationRequest(conversation=conversation), pb.DeleteConversationResponse)
+
     def budget(self):
         return self.client.call(pb.GetBudgetRequest(), pb.Budget)
 

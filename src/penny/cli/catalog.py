@@ -5,7 +5,8 @@ COMMANDS: dict[str, tuple[str, ...]] = {
     "ask": (),
     "replay": (),
     "stop": (),
-    "budget": (),
+    "budget": ("resolve",),
+    "usage": (),
     "daemon": ("start", "stop", "status", "logs"),
     "help": (),
 }

@@ -64,7 +64,7 @@ def add_text(parser: argparse.ArgumentParser, meaning: str) -> None:
     parser.add_argument("text", nargs="*", default=[], metavar="TEXT", help=meaning)
 
 
-def add_json(parser: argparse.ArgumentParser) -> None:
+def add_json(parser: argparse._ActionsContainer) -> None:
     parser.add_argument("--json", action="store_true", help="print the RPC's messages as JSON, one a line")
 
 

@@ -52,6 +52,15 @@ class Client(Endpoint):
         answer: _Response = result
         return answer
 
+    def pages(self, request: Any, response: type[_Response]) -> Iterator[_Response]:
+        """Call a paged RPC until its last page."""
+        while True:
+            page: Any = self.call(request, response)
+            yield page
+            if not page.next_page_token:
+                return
+            request.page_token = page.next_page_token
+
     def stream(self, request: Message, response: type[_Response]) -> Iterator[_Response]:
         """Make a streaming RPC other than Submit and Replay. It is not resumed once it has begun."""
         has_begun = False

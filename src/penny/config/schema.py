@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from penny.limits import MAX_TEXT_CHARS
+from penny.money import MAX_DOLLARS
 
 Protocol = Literal["openai", "openai-responses", "anthropic", "gemini", "ollama", "local"]
 CapField = Literal["max_tokens", "max_completion_tokens"]
@@ -14,7 +15,6 @@ Tokens = Annotated[int, Meta(gt=0, le=100_000_000)]
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 Word = Annotated[str, Meta(min_length=1)]
 
-MAX_DOLLARS = 1_000_000
 PRICE_KEYS = ("input_price", "output_price", "cached_input_price", "cache_write_price")
 KEY_SOURCES = ("api_key_env", "api_key_command")
 # What the bounds, the hold and the completion checks rest on, in each protocol's spelling.

@@ -16,6 +16,7 @@ from penny import __version__
 from penny.config.keys import KeyFolder
 from penny.config.loader import ConfigFile
 from penny.config.routes import Router
+from penny.engine.deletion import finish_interrupted_delete
 from penny.engine.turns import Turns
 from penny.engine.workspace import Workspace
 from penny.errors import PennyError, Reason
@@ -50,6 +51,7 @@ async def serve(paths: Paths, now_ms: Callable[[], int]) -> None:
         workspace = Workspace(database, ConfigFile(paths.config), Router(KeyFolder(paths.keys)), now_ms)
         turns = Turns(workspace, connections, local_models)
         await turns.recover()
+        await finish_interrupted_delete(database)
 
         server = grpc.aio.server(
             handlers=[service_handler(methods(workspace, turns, stopping.set))],

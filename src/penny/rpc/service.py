@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 
 from penny import __version__
-from penny.engine import library, prompts, spending
+from penny.engine import deletion, library, prompts, spending
 from penny.engine.execution import events_after
 from penny.engine.turns import Turns
 from penny.engine.workspace import Workspace
@@ -52,7 +52,10 @@ def methods(workspace: Workspace, turns: Turns, shut_down: Callable[[], None]) -
         "PreviewContext": lambda request, caller: prompts.preview(workspace, request, caller),
         "Locate": lambda request, caller: library.locate(workspace, request, caller),
         "WatchDownload": watch_download,
-        "GetBudget": lambda request, _: spending.budget(workspace),
+        "GetBudget": lambda request, _: spending.budget(workspace, request),
+        "ResolveHolds": lambda request, _: spending.resolve(workspace, request),
+        "GetUsage": lambda request, _: spending.usage(workspace, request),
+        "DeleteConversation": lambda request, _: deletion.delete(workspace, turns, request),
         "GetStatus": get_status,
         "Shutdown": shutdown,
     }

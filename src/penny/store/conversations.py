@@ -5,6 +5,7 @@ from typing import NamedTuple
 from penny.errors import PennyError, Reason
 from penny.ids import MIN_PREFIX_CHARS, new_conversation_id
 from penny.store.connection import Db
+from penny.v1 import assistant_pb2 as pb
 
 MAX_TITLE_CHARS = 60
 
@@ -20,13 +21,27 @@ class Conversation(NamedTuple):
     created_ms: int = 0
     updated_ms: int = 0
     turn_count: int = 0
-    last_state: int = 0
+    last_state: pb.State.ValueType = pb.STATE_UNSPECIFIED
     context_turns: int = 0
     context_chars: int = 0
     passage_count: int = 0
     origin: str | None = None
     ancestors: str = ""
     system: str | None = None
+
+    def message(self) -> pb.Conversation:
+        return pb.Conversation(
+            id=self.id,
+            name=self.name or "",
+            title=self.title,
+            profile=self.profile,
+            created_at_ms=self.created_ms,
+            updated_at_ms=self.updated_ms,
+            turn_count=self.turn_count,
+            state=self.last_state,
+            system=self.system,
+            ancestors=self.ancestors.split(),
+        )
 
 
 _SELECT = f"SELECT {', '.join(Conversation._fields)} FROM conversations"
@@ -60,6 +75,10 @@ def locate(db: Db, typed: str) -> Conversation:
         if matches:
             return matches[0]
     return require(db, typed)
+
+
+def forks_of(db: Db, conversation: Conversation) -> list[Conversation]:
+    return select(db, "instr(ancestors, ?)", conversation.id)
 
 
 def create(db: Db, draft: Conversation) -> Conversation:

@@ -24,6 +24,8 @@ _Result = tuple[Any, Exception | None]
 class Database:
     def __init__(self, path: Path) -> None:
         self.path = path
+        # For work on the files as a whole, which takes several jobs.
+        self.upkeep = asyncio.Lock()
         self._writer = Connection(path, writable=True)
         self._readers: asyncio.LifoQueue[Connection] = asyncio.LifoQueue()
         self._all_readers: list[Connection] = []

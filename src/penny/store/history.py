@@ -49,6 +49,18 @@ def absorb(db: Db, conversation: Conversation, turn: Turn) -> Conversation:
     )
 
 
+def unindex(db: Db, conversation: int) -> None:
+    """The index keeps no text, so it must be told the words that it is to forget."""
+    keys = key_range(conversation)
+    history = StoredHistory(db, Conversation(key=conversation))
+    rows = db.execute(f"SELECT key, {_SPAN} FROM passages WHERE key BETWEEN ? AND ?", keys).fetchall()
+    db.executemany(
+        "INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)",
+        [(key, index_text(history.read(Span._make(span)))) for key, *span in rows],
+    )
+    db.execute("DELETE FROM passages WHERE key BETWEEN ? AND ?", keys)
+
+
 def without(conversation: Conversation, turn: Turn) -> Conversation:
     """The conversation's totals with one turn left out."""
     if exchange := turn.exchange:

@@ -12,6 +12,7 @@ from penny.store.connection import Db
 from penny.v1 import assistant_pb2 as pb
 
 Kind = Literal["settled", "released", "unresolved"]
+Resolution = Literal["stated", "full", "estimated"]
 
 
 class Hold(NamedTuple):
@@ -68,3 +69,39 @@ def end_hold(
         "INSERT INTO entries VALUES (?, 1, ?, ?, ?, ?, ?, ?, ?)",
         (hold, kind, charged, at_ms, estimate, *tokens),
     )
+
+
+def unresolved(db: Db, after: int = 0, limit: int = -1) -> list[tuple[int, pb.UnresolvedHold]]:
+    """Each with its key, oldest first."""
+    rows = db.execute(
+        """SELECT key, request_id, profile, day, micros, estimate_micros FROM unresolved_holds
+        CROSS JOIN holds ON key = unresolved_holds.hold CROSS JOIN entries ON entries.hold = key AND step = 1
+        WHERE unresolved_holds.hold > ? ORDER BY unresolved_holds.hold LIMIT ?""",
+        (after, limit),
+    )
+    return [
+        (
+            key,
+            pb.UnresolvedHold(request_id=request_id, profile=profile, day=day, hold_micros=held, estimate_micros=guess),
+        )
+        for key, request_id, profile, day, held, guess in rows
+    ]
+
+
+def resolve(db: Db, kind: Resolution, charges: dict[int, int], at_ms: int) -> None:
+    db.executemany(
+        "INSERT INTO entries (hold, step, kind, charged_micros, at_ms) VALUES (?, 2, ?, ?, ?)",
+        [(hold, kind, micros, at_ms) for hold, micros in charges.items()],
+    )
+
+
+def miscounted_days(db: Db) -> list[str]:
+    """The days whose running totals differ from what the ledger's rows add up to."""
+    rows = db.execute(
+        """SELECT day, profile, sum(coalesce(second.charged_micros, first.charged_micros, 0)),
+            sum(iif(first.hold IS NULL, micros, 0)),
+            sum(iif(first.kind = 'unresolved' AND second.hold IS NULL, micros, 0))
+        FROM holds LEFT JOIN entries first ON first.hold = key AND first.step = 1
+        LEFT JOIN entries second ON second.hold = key AND second.step = 2 GROUP BY day, profile"""
+    )
+    return sorted({row[0] for row in set(rows) ^ set(db.execute("SELECT * FROM totals"))})

@@ -7,7 +7,7 @@ from penny.core.events import Delta, Packed
 from penny.core.history import Exchange
 from penny.core.validation import is_blank
 from penny.errors import PennyError, Reason
-from penny.ids import MIN_PREFIX_CHARS, REQUEST_ID_CHARS
+from penny.ids import abbreviates
 from penny.store.connection import Db
 from penny.v1 import assistant_pb2 as pb
 
@@ -100,15 +100,14 @@ def require(db: Db, request_id: str) -> Turn:
 
 
 def locate(db: Db, typed: str) -> Turn:
-    """Also takes the start of a generated id. Ids that people chose, such as job-1 and job-10, match only whole."""
-    if len(typed) >= MIN_PREFIX_CHARS and not find(db, typed):
-        condition = "request_id BETWEEN ?1 AND ?1 || 'g' AND request_id GLOB ?2 LIMIT 2"
-        matches = list(select(db, condition, typed, "[0-9a-f]" * REQUEST_ID_CHARS))
-        if len(matches) > 1:
-            raise PennyError(Reason.INVALID_INPUT, f"several request ids start with '{typed}'. Give more of it.")
-        if matches:
-            return matches[0]
-    return require(db, typed)
+    """Also takes the start of a generated id."""
+    if turn := find(db, typed):
+        return turn
+    rows = db.execute("SELECT request_id FROM turns WHERE request_id BETWEEN ?1 AND ?1 || 'g'", (typed,))
+    matches = [request_id for (request_id,) in rows if abbreviates(typed, request_id)]
+    if len(matches) > 1:
+        raise PennyError(Reason.INVALID_INPUT, f"several request ids start with '{typed}'. Give more of it.")
+    return require(db, matches[0] if matches else typed)
 
 
 def append_deltas(db: Db, rows: Iterable[tuple[int, int, bool, str]]) -> None:

@@ -639,14 +639,23 @@ Global___DownloadProgress: _TypeAlias = DownloadProgress  # noqa: Y015
 
 @_typing.final
 class GetBudgetRequest(_message.Message):
+    """The page is of `unresolved_holds`."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    page_size: _builtins.int
+    page_token: _builtins.str
     def __init__(
         self,
+        *,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -659,6 +668,52 @@ class Budget(_message.Message):
     PER_TURN_MICROS_FIELD_NUMBER: _builtins.int
     DAILY_FIELD_NUMBER: _builtins.int
     MONTHLY_FIELD_NUMBER: _builtins.int
+    PROFILES_FIELD_NUMBER: _builtins.int
+    UNRESOLVED_HOLDS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    per_turn_micros: _builtins.int
+    next_page_token: _builtins.str
+    @_builtins.property
+    def daily(self) -> Global___Meter: ...
+    @_builtins.property
+    def monthly(self) -> Global___Meter: ...
+    @_builtins.property
+    def profiles(self) -> _containers.RepeatedCompositeFieldContainer[Global___ProfileBudget]:
+        """The profiles that have limits of their own."""
+
+    @_builtins.property
+    def unresolved_holds(self) -> _containers.RepeatedCompositeFieldContainer[Global___UnresolvedHold]:
+        """Of any date, oldest first."""
+
+    def __init__(
+        self,
+        *,
+        per_turn_micros: _builtins.int = ...,
+        daily: Global___Meter | None = ...,
+        monthly: Global___Meter | None = ...,
+        profiles: _abc.Iterable[Global___ProfileBudget] | None = ...,
+        unresolved_holds: _abc.Iterable[Global___UnresolvedHold] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["daily", b"daily", "monthly", b"monthly"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["daily", b"daily", "monthly", b"monthly", "next_page_token", b"next_page_token", "per_turn_micros", b"per_turn_micros", "profiles", b"profiles", "unresolved_holds", b"unresolved_holds"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Budget: _TypeAlias = Budget  # noqa: Y015
+
+@_typing.final
+class ProfileBudget(_message.Message):
+    """A limit that the profile does not set is absent."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PROFILE_FIELD_NUMBER: _builtins.int
+    PER_TURN_MICROS_FIELD_NUMBER: _builtins.int
+    DAILY_FIELD_NUMBER: _builtins.int
+    MONTHLY_FIELD_NUMBER: _builtins.int
+    profile: _builtins.str
     per_turn_micros: _builtins.int
     @_builtins.property
     def daily(self) -> Global___Meter: ...
@@ -667,17 +722,245 @@ class Budget(_message.Message):
     def __init__(
         self,
         *,
-        per_turn_micros: _builtins.int = ...,
+        profile: _builtins.str = ...,
+        per_turn_micros: _builtins.int | None = ...,
         daily: Global___Meter | None = ...,
         monthly: Global___Meter | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["daily", b"daily", "monthly", b"monthly"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_per_turn_micros", b"_per_turn_micros", "daily", b"daily", "monthly", b"monthly", "per_turn_micros", b"per_turn_micros"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["daily", b"daily", "monthly", b"monthly", "per_turn_micros", b"per_turn_micros"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_per_turn_micros", b"_per_turn_micros", "daily", b"daily", "monthly", b"monthly", "per_turn_micros", b"per_turn_micros", "profile", b"profile"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__per_turn_micros: _TypeAlias = _typing.Literal["per_turn_micros"]  # noqa: Y015
+    _WhichOneofArgType__per_turn_micros: _TypeAlias = _typing.Literal["_per_turn_micros", b"_per_turn_micros"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__per_turn_micros) -> _WhichOneofReturnType__per_turn_micros | None: ...
+
+Global___ProfileBudget: _TypeAlias = ProfileBudget  # noqa: Y015
+
+@_typing.final
+class UnresolvedHold(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    PROFILE_FIELD_NUMBER: _builtins.int
+    DAY_FIELD_NUMBER: _builtins.int
+    HOLD_MICROS_FIELD_NUMBER: _builtins.int
+    ESTIMATE_MICROS_FIELD_NUMBER: _builtins.int
+    request_id: _builtins.str
+    profile: _builtins.str
+    day: _builtins.str
+    """The day that it counts in."""
+    hold_micros: _builtins.int
+    estimate_micros: _builtins.int
+    """A guess from the size of the prompt and of the stored output."""
+    def __init__(
+        self,
+        *,
+        request_id: _builtins.str = ...,
+        profile: _builtins.str = ...,
+        day: _builtins.str = ...,
+        hold_micros: _builtins.int = ...,
+        estimate_micros: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["day", b"day", "estimate_micros", b"estimate_micros", "hold_micros", b"hold_micros", "profile", b"profile", "request_id", b"request_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___Budget: _TypeAlias = Budget  # noqa: Y015
+Global___UnresolvedHold: _TypeAlias = UnresolvedHold  # noqa: Y015
+
+@_typing.final
+class ResolveHoldsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    ALL_FIELD_NUMBER: _builtins.int
+    STATED_MICROS_FIELD_NUMBER: _builtins.int
+    FULL_FIELD_NUMBER: _builtins.int
+    ESTIMATE_FIELD_NUMBER: _builtins.int
+    request_id: _builtins.str
+    """A request id, or at least four characters that start one generated id."""
+    all: _builtins.bool
+    stated_micros: _builtins.int
+    full: _builtins.bool
+    estimate: _builtins.bool
+    def __init__(
+        self,
+        *,
+        request_id: _builtins.str = ...,
+        all: _builtins.bool = ...,
+        stated_micros: _builtins.int = ...,
+        full: _builtins.bool = ...,
+        estimate: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["all", b"all", "charge", b"charge", "estimate", b"estimate", "full", b"full", "request_id", b"request_id", "stated_micros", b"stated_micros", "target", b"target"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["all", b"all", "charge", b"charge", "estimate", b"estimate", "full", b"full", "request_id", b"request_id", "stated_micros", b"stated_micros", "target", b"target"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_charge: _TypeAlias = _typing.Literal["stated_micros", "full", "estimate"]  # noqa: Y015
+    _WhichOneofArgType_charge: _TypeAlias = _typing.Literal["charge", b"charge"]  # noqa: Y015
+    _WhichOneofReturnType_target: _TypeAlias = _typing.Literal["request_id", "all"]  # noqa: Y015
+    _WhichOneofArgType_target: _TypeAlias = _typing.Literal["target", b"target"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_charge) -> _WhichOneofReturnType_charge | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_target) -> _WhichOneofReturnType_target | None: ...
+
+Global___ResolveHoldsRequest: _TypeAlias = ResolveHoldsRequest  # noqa: Y015
+
+@_typing.final
+class ResolveHoldsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RESOLVED_FIELD_NUMBER: _builtins.int
+    HOLD_MICROS_FIELD_NUMBER: _builtins.int
+    CHARGED_MICROS_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    resolved: _builtins.int
+    hold_micros: _builtins.int
+    """What those holds came to."""
+    charged_micros: _builtins.int
+    """What is recorded as spent in their place."""
+    kind: _builtins.str
+    """The ledger's label for it: `stated`, `full` or `estimated`."""
+    def __init__(
+        self,
+        *,
+        resolved: _builtins.int = ...,
+        hold_micros: _builtins.int = ...,
+        charged_micros: _builtins.int = ...,
+        kind: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["charged_micros", b"charged_micros", "hold_micros", b"hold_micros", "kind", b"kind", "resolved", b"resolved"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ResolveHoldsResponse: _TypeAlias = ResolveHoldsResponse  # noqa: Y015
+
+@_typing.final
+class GetUsageRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GROUP_BY_FIELD_NUMBER: _builtins.int
+    SINCE_FIELD_NUMBER: _builtins.int
+    UNTIL_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    group_by: _builtins.str
+    """`day` (the default), `profile` or `conversation`."""
+    since: _builtins.str
+    """Days such as `2027-01-31`, both included. By default, the last 30."""
+    until: _builtins.str
+    page_size: _builtins.int
+    page_token: _builtins.str
+    def __init__(
+        self,
+        *,
+        group_by: _builtins.str = ...,
+        since: _builtins.str = ...,
+        until: _builtins.str = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["group_by", b"group_by", "page_size", b"page_size", "page_token", b"page_token", "since", b"since", "until", b"until"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetUsageRequest: _TypeAlias = GetUsageRequest  # noqa: Y015
+
+@_typing.final
+class UsageReport(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROWS_FIELD_NUMBER: _builtins.int
+    TOTAL_FIELD_NUMBER: _builtins.int
+    SINCE_FIELD_NUMBER: _builtins.int
+    UNTIL_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    since: _builtins.str
+    until: _builtins.str
+    next_page_token: _builtins.str
+    @_builtins.property
+    def rows(self) -> _containers.RepeatedCompositeFieldContainer[Global___UsageRow]:
+        """Days in order; otherwise the dearest first."""
+
+    @_builtins.property
+    def total(self) -> Global___UsageRow:
+        """Over all pages."""
+
+    def __init__(
+        self,
+        *,
+        rows: _abc.Iterable[Global___UsageRow] | None = ...,
+        total: Global___UsageRow | None = ...,
+        since: _builtins.str = ...,
+        until: _builtins.str = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["total", b"total"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "rows", b"rows", "since", b"since", "total", b"total", "until", b"until"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UsageReport: _TypeAlias = UsageReport  # noqa: Y015
+
+@_typing.final
+class UsageRow(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KEY_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    TURNS_FIELD_NUMBER: _builtins.int
+    INPUT_TOKENS_FIELD_NUMBER: _builtins.int
+    CACHED_INPUT_TOKENS_FIELD_NUMBER: _builtins.int
+    OUTPUT_TOKENS_FIELD_NUMBER: _builtins.int
+    COST_MICROS_FIELD_NUMBER: _builtins.int
+    ESTIMATED_MICROS_FIELD_NUMBER: _builtins.int
+    UNRESOLVED_MICROS_FIELD_NUMBER: _builtins.int
+    OVERRUNS_FIELD_NUMBER: _builtins.int
+    key: _builtins.str
+    """The day, the profile or the conversation's id."""
+    label: _builtins.str
+    """A conversation's name or title; empty if it was deleted."""
+    turns: _builtins.int
+    input_tokens: _builtins.int
+    """Token counts cover the turns whose provider reported them."""
+    cached_input_tokens: _builtins.int
+    output_tokens: _builtins.int
+    cost_micros: _builtins.int
+    estimated_micros: _builtins.int
+    """The part of `cost_micros` that is an estimate."""
+    unresolved_micros: _builtins.int
+    """Not in `cost_micros`: the holds of turns whose cost is unknown."""
+    overruns: _builtins.int
+    """Turns that cost more than their holds."""
+    def __init__(
+        self,
+        *,
+        key: _builtins.str = ...,
+        label: _builtins.str = ...,
+        turns: _builtins.int = ...,
+        input_tokens: _builtins.int = ...,
+        cached_input_tokens: _builtins.int = ...,
+        output_tokens: _builtins.int = ...,
+        cost_micros: _builtins.int = ...,
+        estimated_micros: _builtins.int = ...,
+        unresolved_micros: _builtins.int = ...,
+        overruns: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cached_input_tokens", b"cached_input_tokens", "cost_micros", b"cost_micros", "estimated_micros", b"estimated_micros", "input_tokens", b"input_tokens", "key", b"key", "label", b"label", "output_tokens", b"output_tokens", "overruns", b"overruns", "turns", b"turns", "unresolved_micros", b"unresolved_micros"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UsageRow: _TypeAlias = UsageRow  # noqa: Y015
 
 @_typing.final
 class Meter(_message.Message):
@@ -718,6 +1001,142 @@ class Meter(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Meter: _TypeAlias = Meter  # noqa: Y015
+
+@_typing.final
+class Conversation(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    TITLE_FIELD_NUMBER: _builtins.int
+    PROFILE_FIELD_NUMBER: _builtins.int
+    CREATED_AT_MS_FIELD_NUMBER: _builtins.int
+    UPDATED_AT_MS_FIELD_NUMBER: _builtins.int
+    TURN_COUNT_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    SYSTEM_FIELD_NUMBER: _builtins.int
+    ANCESTORS_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    name: _builtins.str
+    """Empty unless the owner gave it one."""
+    title: _builtins.str
+    """The start of its first turn, or the title it was imported with."""
+    profile: _builtins.str
+    """The profile of its newest turn."""
+    created_at_ms: _builtins.int
+    updated_at_ms: _builtins.int
+    turn_count: _builtins.int
+    state: Global___State.ValueType
+    """The state of its newest turn."""
+    system: _builtins.str
+    """Absent when the profile's system text applies."""
+    @_builtins.property
+    def ancestors(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The ids of the conversations that it was forked from, oldest first."""
+
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        name: _builtins.str = ...,
+        title: _builtins.str = ...,
+        profile: _builtins.str = ...,
+        created_at_ms: _builtins.int = ...,
+        updated_at_ms: _builtins.int = ...,
+        turn_count: _builtins.int = ...,
+        state: Global___State.ValueType = ...,
+        system: _builtins.str | None = ...,
+        ancestors: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_system", b"_system", "system", b"system"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_system", b"_system", "ancestors", b"ancestors", "created_at_ms", b"created_at_ms", "id", b"id", "name", b"name", "profile", b"profile", "state", b"state", "system", b"system", "title", b"title", "turn_count", b"turn_count", "updated_at_ms", b"updated_at_ms"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__system: _TypeAlias = _typing.Literal["system"]  # noqa: Y015
+    _WhichOneofArgType__system: _TypeAlias = _typing.Literal["_system", b"_system"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__system) -> _WhichOneofReturnType__system | None: ...
+
+Global___Conversation: _TypeAlias = Conversation  # noqa: Y015
+
+@_typing.final
+class Pin(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    IS_GLOBAL_FIELD_NUMBER: _builtins.int
+    TURN_FIELD_NUMBER: _builtins.int
+    id: _builtins.int
+    text: _builtins.str
+    is_global: _builtins.bool
+    """It is in the prompts of all conversations, on every profile."""
+    turn: _builtins.int
+    """The turn that it quotes; zero for a fact."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.int = ...,
+        text: _builtins.str = ...,
+        is_global: _builtins.bool = ...,
+        turn: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "is_global", b"is_global", "text", b"text", "turn", b"turn"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Pin: _TypeAlias = Pin  # noqa: Y015
+
+@_typing.final
+class DeleteConversationRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONVERSATION_FIELD_NUMBER: _builtins.int
+    conversation: _builtins.str
+    """An id or a name."""
+    def __init__(
+        self,
+        *,
+        conversation: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation", b"conversation"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteConversationRequest: _TypeAlias = DeleteConversationRequest  # noqa: Y015
+
+@_typing.final
+class DeleteConversationResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DELETED_FIELD_NUMBER: _builtins.int
+    FORKS_FIELD_NUMBER: _builtins.int
+    GLOBAL_PINS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def deleted(self) -> Global___Conversation: ...
+    @_builtins.property
+    def forks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Conversation]:
+        """These are not deleted, and still hold some of its text."""
+
+    @_builtins.property
+    def global_pins(self) -> _containers.RepeatedCompositeFieldContainer[Global___Pin]: ...
+    def __init__(
+        self,
+        *,
+        deleted: Global___Conversation | None = ...,
+        forks: _abc.Iterable[Global___Conversation] | None = ...,
+        global_pins: _abc.Iterable[Global___Pin] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["deleted", b"deleted"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["deleted", b"deleted", "forks", b"forks", "global_pins", b"global_pins"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteConversationResponse: _TypeAlias = DeleteConversationResponse  # noqa: Y015
 
 @_typing.final
 class GetStatusRequest(_message.Message):

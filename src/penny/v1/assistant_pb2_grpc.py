@@ -32,6 +32,9 @@ class AssistantStub:
     never on the message. Money is in millionths of a US dollar, rounded up. Times are Unix
     milliseconds. Sizes in characters count code points.
 
+    Lists are paged. `page_size` defaults to 50 and is capped at 1000. Pass a response's
+    `next_page_token` as `page_token`, with the other fields unchanged, until it is empty.
+
     Request metadata `penny-caller` (`terminal` or `script`) names whose "last used" a call reads
     and moves. Editors leave it out, and then move nothing.
     """
@@ -77,6 +80,21 @@ class AssistantStub:
                 request_serializer=penny_dot_v1_dot_assistant__pb2.GetBudgetRequest.SerializeToString,
                 response_deserializer=penny_dot_v1_dot_assistant__pb2.Budget.FromString,
                 _registered_method=True)
+        self.ResolveHolds = channel.unary_unary(
+                '/penny.v1.Assistant/ResolveHolds',
+                request_serializer=penny_dot_v1_dot_assistant__pb2.ResolveHoldsRequest.SerializeToString,
+                response_deserializer=penny_dot_v1_dot_assistant__pb2.ResolveHoldsResponse.FromString,
+                _registered_method=True)
+        self.GetUsage = channel.unary_unary(
+                '/penny.v1.Assistant/GetUsage',
+                request_serializer=penny_dot_v1_dot_assistant__pb2.GetUsageRequest.SerializeToString,
+                response_deserializer=penny_dot_v1_dot_assistant__pb2.UsageReport.FromString,
+                _registered_method=True)
+        self.DeleteConversation = channel.unary_unary(
+                '/penny.v1.Assistant/DeleteConversation',
+                request_serializer=penny_dot_v1_dot_assistant__pb2.DeleteConversationRequest.SerializeToString,
+                response_deserializer=penny_dot_v1_dot_assistant__pb2.DeleteConversationResponse.FromString,
+                _registered_method=True)
         self.GetStatus = channel.unary_unary(
                 '/penny.v1.Assistant/GetStatus',
                 request_serializer=penny_dot_v1_dot_assistant__pb2.GetStatusRequest.SerializeToString,
@@ -95,6 +113,9 @@ class AssistantServicer:
     A refusal is a gRPC status whose details hold a google.rpc.ErrorInfo. Branch on its `reason`,
     never on the message. Money is in millionths of a US dollar, rounded up. Times are Unix
     milliseconds. Sizes in characters count code points.
+
+    Lists are paged. `page_size` defaults to 50 and is capped at 1000. Pass a response's
+    `next_page_token` as `page_token`, with the other fields unchanged, until it is empty.
 
     Request metadata `penny-caller` (`terminal` or `script`) names whose "last used" a call reads
     and moves. Editors leave it out, and then move nothing.
@@ -146,6 +167,28 @@ class AssistantServicer:
 
     def GetBudget(self, request, context):
         """Returns the limits and what counts against them.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ResolveHolds(self, request, context):
+        """Closes unresolved holds. Nothing else ever does.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetUsage(self, request, context):
+        """Sums the ledger over a range of days.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteConversation(self, request, context):
+        """Stops its running turn, then removes the text from every file that Penny keeps. Its spending
+        stays in the ledger, and its request ids stay used up.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -203,6 +246,21 @@ def add_AssistantServicer_to_server(servicer, server):
                     request_deserializer=penny_dot_v1_dot_assistant__pb2.GetBudgetRequest.FromString,
                     response_serializer=penny_dot_v1_dot_assistant__pb2.Budget.SerializeToString,
             ),
+            'ResolveHolds': grpc.unary_unary_rpc_method_handler(
+                    servicer.ResolveHolds,
+                    request_deserializer=penny_dot_v1_dot_assistant__pb2.ResolveHoldsRequest.FromString,
+                    response_serializer=penny_dot_v1_dot_assistant__pb2.ResolveHoldsResponse.SerializeToString,
+            ),
+            'GetUsage': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetUsage,
+                    request_deserializer=penny_dot_v1_dot_assistant__pb2.GetUsageRequest.FromString,
+                    response_serializer=penny_dot_v1_dot_assistant__pb2.UsageReport.SerializeToString,
+            ),
+            'DeleteConversation': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteConversation,
+                    request_deserializer=penny_dot_v1_dot_assistant__pb2.DeleteConversationRequest.FromString,
+                    response_serializer=penny_dot_v1_dot_assistant__pb2.DeleteConversationResponse.SerializeToString,
+            ),
             'GetStatus': grpc.unary_unary_rpc_method_handler(
                     servicer.GetStatus,
                     request_deserializer=penny_dot_v1_dot_assistant__pb2.GetStatusRequest.FromString,
@@ -227,6 +285,9 @@ class Assistant:
     A refusal is a gRPC status whose details hold a google.rpc.ErrorInfo. Branch on its `reason`,
     never on the message. Money is in millionths of a US dollar, rounded up. Times are Unix
     milliseconds. Sizes in characters count code points.
+
+    Lists are paged. `page_size` defaults to 50 and is capped at 1000. Pass a response's
+    `next_page_token` as `page_token`, with the other fields unchanged, until it is empty.
 
     Request metadata `penny-caller` (`terminal` or `script`) names whose "last used" a call reads
     and moves. Editors leave it out, and then move nothing.
@@ -411,6 +472,87 @@ class Assistant:
             '/penny.v1.Assistant/GetBudget',
             penny_dot_v1_dot_assistant__pb2.GetBudgetRequest.SerializeToString,
             penny_dot_v1_dot_assistant__pb2.Budget.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ResolveHolds(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/penny.v1.Assistant/ResolveHolds',
+            penny_dot_v1_dot_assistant__pb2.ResolveHoldsRequest.SerializeToString,
+            penny_dot_v1_dot_assistant__pb2.ResolveHoldsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetUsage(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/penny.v1.Assistant/GetUsage',
+            penny_dot_v1_dot_assistant__pb2.GetUsageRequest.SerializeToString,
+            penny_dot_v1_dot_assistant__pb2.UsageReport.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteConversation(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/penny.v1.Assistant/DeleteConversation',
+            penny_dot_v1_dot_assistant__pb2.DeleteConversationRequest.SerializeToString,
+            penny_dot_v1_dot_assistant__pb2.DeleteConversationResponse.FromString,
             options,
             channel_credentials,
             insecure,

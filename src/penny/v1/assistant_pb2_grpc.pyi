@@ -33,6 +33,9 @@ class AssistantStub:
     never on the message. Money is in millionths of a US dollar, rounded up. Times are Unix
     milliseconds. Sizes in characters count code points.
 
+    Lists are paged. `page_size` defaults to 50 and is capped at 1000. Pass a response's
+    `next_page_token` as `page_token`, with the other fields unchanged, until it is empty.
+
     Request metadata `penny-caller` (`terminal` or `script`) names whose "last used" a call reads
     and moves. Editors leave it out, and then move nothing.
     """
@@ -58,6 +61,14 @@ class AssistantStub:
     """Reports the model download that a running turn waits for, and ends when it is over."""
     GetBudget: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.GetBudgetRequest, _assistant_pb2.Budget]
     """Returns the limits and what counts against them."""
+    ResolveHolds: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.ResolveHoldsRequest, _assistant_pb2.ResolveHoldsResponse]
+    """Closes unresolved holds. Nothing else ever does."""
+    GetUsage: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.GetUsageRequest, _assistant_pb2.UsageReport]
+    """Sums the ledger over a range of days."""
+    DeleteConversation: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.DeleteConversationRequest, _assistant_pb2.DeleteConversationResponse]
+    """Stops its running turn, then removes the text from every file that Penny keeps. Its spending
+    stays in the ledger, and its request ids stay used up.
+    """
     GetStatus: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.GetStatusRequest, _assistant_pb2.Status]
     """Describes the running daemon."""
     Shutdown: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.ShutdownRequest, _assistant_pb2.ShutdownResponse]
@@ -70,6 +81,9 @@ class AssistantAsyncStub(AssistantStub):
     A refusal is a gRPC status whose details hold a google.rpc.ErrorInfo. Branch on its `reason`,
     never on the message. Money is in millionths of a US dollar, rounded up. Times are Unix
     milliseconds. Sizes in characters count code points.
+
+    Lists are paged. `page_size` defaults to 50 and is capped at 1000. Pass a response's
+    `next_page_token` as `page_token`, with the other fields unchanged, until it is empty.
 
     Request metadata `penny-caller` (`terminal` or `script`) names whose "last used" a call reads
     and moves. Editors leave it out, and then move nothing.
@@ -93,6 +107,14 @@ class AssistantAsyncStub(AssistantStub):
     """Reports the model download that a running turn waits for, and ends when it is over."""
     GetBudget: _aio.UnaryUnaryMultiCallable[_assistant_pb2.GetBudgetRequest, _assistant_pb2.Budget]  # type: ignore[assignment]
     """Returns the limits and what counts against them."""
+    ResolveHolds: _aio.UnaryUnaryMultiCallable[_assistant_pb2.ResolveHoldsRequest, _assistant_pb2.ResolveHoldsResponse]  # type: ignore[assignment]
+    """Closes unresolved holds. Nothing else ever does."""
+    GetUsage: _aio.UnaryUnaryMultiCallable[_assistant_pb2.GetUsageRequest, _assistant_pb2.UsageReport]  # type: ignore[assignment]
+    """Sums the ledger over a range of days."""
+    DeleteConversation: _aio.UnaryUnaryMultiCallable[_assistant_pb2.DeleteConversationRequest, _assistant_pb2.DeleteConversationResponse]  # type: ignore[assignment]
+    """Stops its running turn, then removes the text from every file that Penny keeps. Its spending
+    stays in the ledger, and its request ids stay used up.
+    """
     GetStatus: _aio.UnaryUnaryMultiCallable[_assistant_pb2.GetStatusRequest, _assistant_pb2.Status]  # type: ignore[assignment]
     """Describes the running daemon."""
     Shutdown: _aio.UnaryUnaryMultiCallable[_assistant_pb2.ShutdownRequest, _assistant_pb2.ShutdownResponse]  # type: ignore[assignment]
@@ -104,6 +126,9 @@ class AssistantServicer(metaclass=_abc_1.ABCMeta):
     A refusal is a gRPC status whose details hold a google.rpc.ErrorInfo. Branch on its `reason`,
     never on the message. Money is in millionths of a US dollar, rounded up. Times are Unix
     milliseconds. Sizes in characters count code points.
+
+    Lists are paged. `page_size` defaults to 50 and is capped at 1000. Pass a response's
+    `next_page_token` as `page_token`, with the other fields unchanged, until it is empty.
 
     Request metadata `penny-caller` (`terminal` or `script`) names whose "last used" a call reads
     and moves. Editors leave it out, and then move nothing.
@@ -167,6 +192,32 @@ class AssistantServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_assistant_pb2.Budget, _abc.Awaitable[_assistant_pb2.Budget]]:
         """Returns the limits and what counts against them."""
+
+    @_abc_1.abstractmethod
+    def ResolveHolds(
+        self,
+        request: _assistant_pb2.ResolveHoldsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_assistant_pb2.ResolveHoldsResponse, _abc.Awaitable[_assistant_pb2.ResolveHoldsResponse]]:
+        """Closes unresolved holds. Nothing else ever does."""
+
+    @_abc_1.abstractmethod
+    def GetUsage(
+        self,
+        request: _assistant_pb2.GetUsageRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_assistant_pb2.UsageReport, _abc.Awaitable[_assistant_pb2.UsageReport]]:
+        """Sums the ledger over a range of days."""
+
+    @_abc_1.abstractmethod
+    def DeleteConversation(
+        self,
+        request: _assistant_pb2.DeleteConversationRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_assistant_pb2.DeleteConversationResponse, _abc.Awaitable[_assistant_pb2.DeleteConversationResponse]]:
+        """Stops its running turn, then removes the text from every file that Penny keeps. Its spending
+        stays in the ledger, and its request ids stay used up.
+        """
 
     @_abc_1.abstractmethod
     def GetStatus(

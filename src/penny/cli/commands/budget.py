@@ -1,31 +1,110 @@
-"""Show the limits and what counts against them.
+"""Show the limits, what counts against them, and the holds whose cost is unknown.
 
 Examples:
   penny budget
+  penny budget resolve 3fa9 --amount 0.02    # as the provider's dashboard shows it
+  penny budget resolve --all --estimate
 """
 
 import argparse
+import math
+from decimal import Decimal, InvalidOperation
 
 from penny.cli import parsing
-from penny.cli.output import say
+from penny.cli.output import say, warn
 from penny.cli.protojson import print_json
 from penny.cli.session import connect
-from penny.money import dollars
+from penny.cli.tables import bar, print_table
+from penny.limits import MAX_PAGE_SIZE
+from penny.money import MAX_DOLLARS, MICROS_PER_DOLLAR, WARNING_SHARE, counted_micros, dollars
 from penny.v1 import assistant_pb2 as pb
 
+_BAR_WIDTH = 20
+_HOLDS_SHOWN = 20
 
-def configure(parser: argparse.ArgumentParser) -> None:
+
+def configure(parser: parsing.Parser) -> None:
     parsing.add_json(parser)
+    parser.set_defaults(act=_show)
+    resolve = parsing.add_subcommand(parser.add_subparsers(metavar="COMMAND"), "resolve", "close unresolved holds")
+    target = resolve.add_mutually_exclusive_group(required=True)
+    target.add_argument("id", nargs="?", metavar="ID", help="the request whose hold to close")
+    target.add_argument("--all", action="store_true", help="close them all")
+    charge = resolve.add_mutually_exclusive_group(required=True)
+    charge.add_argument("--amount", type=_micros, metavar="DOLLARS", help="charge this much for each")
+    charge.add_argument("--full", action="store_true", help="charge the whole hold")
+    charge.add_argument("--estimate", action="store_true", help="charge an estimate from the stored text")
+    parsing.add_json(resolve)
+    resolve.set_defaults(act=_resolve)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    budget = connect().call(pb.GetBudgetRequest(), pb.Budget)
+    arguments.act(arguments)
+    return 0
+
+
+def _show(arguments: argparse.Namespace) -> None:
+    budget, *more = connect().pages(pb.GetBudgetRequest(page_size=MAX_PAGE_SIZE), pb.Budget)
+    budget.unresolved_holds.extend(hold for page in more for hold in page.unresolved_holds)
+    budget.next_page_token = ""
+    meters = {"daily": budget.daily, "monthly": budget.monthly}
+    for own in budget.profiles:
+        meters |= {f"{own.profile} {name}": getattr(own, name) for name in ("daily", "monthly") if own.HasField(name)}
     if arguments.json:
         print_json(budget)
-        return 0
-    for meter in (budget.daily, budget.monthly):
+    else:
+        _print_meters(budget, meters)
+        _print_holds(list(budget.unresolved_holds))
+    for name, meter in meters.items():
+        if meter.limit_micros and counted_micros(meter) >= meter.limit_micros * WARNING_SHARE:
+            warn(f"{counted_micros(meter) * 100 // meter.limit_micros}% of the {name} budget is used.")
+
+
+def _print_meters(budget: pb.Budget, meters: dict[str, pb.Meter]) -> None:
+    rows = [["", "", "spent █", "held ▓", "unresolved ▒", "limit"]]
+    for name, meter in meters.items():
+        parts = (meter.spent_micros, "█"), (meter.held_micros, "▓"), (meter.unresolved_micros, "▒")
+        amounts = [dollars(amount) for amount, _ in parts]
+        rows.append([name, bar(parts, meter.limit_micros, _BAR_WIDTH, "·"), *amounts, dollars(meter.limit_micros)])
+    rows.append(["per turn", "", "", "", "", dollars(budget.per_turn_micros)])
+    for own in budget.profiles:
+        if own.HasField("per_turn_micros"):
+            rows.append([f"{own.profile} per turn", "", "", "", "", dollars(own.per_turn_micros)])
+    print_table(rows, right=range(2, 6))
+
+
+def _print_holds(holds: list[pb.UnresolvedHold]) -> None:
+    if not holds:
+        return
+    say("\nThese turns ended with no word of their cost, so their whole holds count:")
+    rows = [[h.request_id, h.day, h.profile, dollars(h.hold_micros), dollars(h.estimate_micros)] for h in holds]
+    print_table([["request", "day", "profile", "hold", "estimate"], *rows[-_HOLDS_SHOWN:]], right=(3, 4))
+    if len(holds) > _HOLDS_SHOWN:
+        say(f"and {len(holds) - _HOLDS_SHOWN} older ones, which --json lists.")
+    say("Close them with `penny budget resolve (ID | --all) (--amount DOLLARS | --full | --estimate)`.")
+
+
+def _resolve(arguments: argparse.Namespace) -> None:
+    request = pb.ResolveHoldsRequest(all=True) if arguments.all else pb.ResolveHoldsRequest(request_id=arguments.id)
+    if arguments.amount is not None:
+        request.stated_micros = arguments.amount
+    else:
+        setattr(request, "full" if arguments.full else "estimate", True)
+    done = connect().call(request, pb.ResolveHoldsResponse)
+    if arguments.json:
+        print_json(done)
+    else:
         say(
-            f"{meter.period}: {dollars(meter.spent_micros)} spent, {dollars(meter.held_micros)} held, "
-            f"{dollars(meter.unresolved_micros)} unresolved, of {dollars(meter.limit_micros)}"
+            f"Closed {done.resolved} hold{'s' * (done.resolved != 1)} of {dollars(done.hold_micros)}, "
+            f"and recorded {dollars(done.charged_micros)} as spent ({done.kind})."
         )
-    return 0
+
+
+def _micros(text: str) -> int:
+    try:
+        amount = Decimal(text.removeprefix("$"))
+        if 0 <= amount <= MAX_DOLLARS:
+            return math.ceil(amount * MICROS_PER_DOLLAR)
+    except InvalidOperation:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not an amount of dollars, such as 0.25")

@@ -1,0 +1,88 @@
+"""What the benchmarks share: the mock provider, daemons, clocks and tables."""
+
+import os
+import platform
+import sqlite3
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import NamedTuple
+
+from tests.support.home import Home
+
+# So that a benchmark's own spending never ends it. Holds are still taken and checked.
+ROOMY_LIMITS = {"daily": 100_000, "monthly": 100_000}
+
+
+class Mock(NamedTuple):
+    port: int
+    process: subprocess.Popen[str]
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}/v1"
+
+
+@contextmanager
+def serve_module(module: str, *arguments: object) -> Iterator[Mock]:
+    command = [sys.executable, "-m", f"scripts.benchmark.{module}", *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield Mock(int(process.stdout.readline()), process)
+        finally:
+            process.kill()
+
+
+@contextmanager
+def penny_home(url: str, fill: Callable[[Home], None] | None = None, **settings: object) -> Iterator[Home]:
+    """A running daemon. `fill` gets its migrated store before it starts."""
+    with closing(Home(url)) as home:
+        home.configure(limits=ROOMY_LIMITS, **settings)
+        if fill:
+            home.start().kill()
+            fill(home)
+        yield home.start()
+
+
+def milliseconds(action: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    action()
+    return (time.perf_counter() - began) * 1000
+
+
+def medians(measures: Sequence[Callable[[], float]], rounds: int) -> list[float]:
+    """Takes turns, so that a busy moment on the machine falls on all alike. The first round only warms up."""
+    samples = [[measure() for measure in measures] for _ in range(rounds + 1)][1:]
+    return [statistics.median(column) for column in zip(*samples, strict=True)]
+
+
+def percentile(samples: Sequence[float], rank: int) -> float:
+    return statistics.quantiles(samples, n=100, method="inclusive")[rank - 1]
+
+
+def admission_ms(home: Home, text: str = "hi", **options: object) -> float:
+    """From Submit to its `accepted` event."""
+    events = iter(home.client.submit(text=text, **options))
+    elapsed = milliseconds(lambda: next(events))
+    list(events)
+    return elapsed
+
+
+def heading(*cells: str) -> None:
+    row(*cells)
+    row(*["---"] * len(cells))
+
+
+def row(*cells: object) -> None:
+    texts = (f"{cell:,.{0 if cell >= 100 else 1}f}" if isinstance(cell, float) else str(cell) for cell in cells)
+    print(f"| {' | '.join(texts)} |", flush=True)
+
+
+def describe_machine() -> str:
+    return (
+        f"{os.cpu_count()} CPUs, {platform.system()} {platform.machine()}, Python {platform.python_version()}, "
+        f"SQLite {sqlite3.sqlite_version}"
+    )

@@ -1,0 +1,210 @@
+"""Money is held before it is spent."""
+
+import csv
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+from penny.errors import PennyError, Reason
+from penny.v1 import assistant_pb2 as pb
+from tests.support.home import refusal
+from tests.support.provider import DONE, Gate, Reply, answer, chunk, event, http_error, usage
+
+# With these settings every hold is exactly $1, and a reply of N output tokens costs N mills.
+DOLLAR_HOLD = {"input_price": 0, "output_price": 1000, "max_output_tokens": 1000}
+DOLLAR = 1_000_000
+
+
+def spend(penny, provider, mills, **options):
+    provider.script(answer("a", tokens=(1, mills)))
+    return penny.ask(**options)
+
+
+def leave_unresolved(penny, provider, text="a", **options):
+    provider.script(answer(text, tokens=None))
+    return penny.ask(**options)
+
+
+def test_fifty_at_once_with_room_for_five_make_five_calls_and_a_crash_frees_nothing(penny, provider):
+    penny.configure(**DOLLAR_HOLD)
+    provider.default = lambda call: answer("a", Gate())
+
+    def attempt(_):
+        try:
+            return penny.begin().until("a") and "admitted"
+        except PennyError as error:
+            return error.reason
+
+    with ThreadPoolExecutor(50) as pool:
+        results = list(pool.map(attempt, range(50)))
+    assert (results.count("admitted"), results.count(Reason.BUDGET_EXCEEDED)) == (5, 45)
+    assert penny.today() == (0, 5 * DOLLAR, 0)
+    penny.restart()
+    assert penny.today() == (0, 0, 5 * DOLLAR)
+    assert (refusal(penny.ask).reason, len(provider.calls)) == (Reason.BUDGET_EXCEEDED, 5)
+
+
+def test_a_refusal_gives_the_limit_the_figures_and_the_ways_out(home, provider):
+    home.set_clock("2027-03-10T12:00+00:00")
+    home.configure(limits={"daily": 2}, **DOLLAR_HOLD)
+    penny = home.start("clock")
+    spend(penny, provider, 250)
+    leave_unresolved(penny, provider)
+    message = refusal(penny.ask).message
+    for words in ("daily budget of $2.00", "$0.25 spent", "$0.00 held", "$1.00 unresolved", "needs $1.00"):
+        assert words in message
+    assert "2027-03-11 00:00" in message
+    assert "penny budget resolve" in message
+
+    penny.configure(limits={"daily": 2, "monthly": 1.1}, **DOLLAR_HOLD)
+    error = refusal(penny.ask)
+    assert (error.details["limit"], "2027-04-01" in error.message) == ("monthly", True)
+    assert "penny budget resolve" not in error.message
+    penny.configure(limits={"per_turn": 0.99}, **DOLLAR_HOLD)
+    assert refusal(penny.ask).details["limit"] == "per_turn"
+
+
+def test_a_profiles_limit_is_shared_with_its_roles_and_no_one_else(penny, provider):
+    others = {"role": {"extends": "test", "system": "Be brief."}, "other": penny.profile(**DOLLAR_HOLD)}
+    penny.configure(budget={"daily": 1.5}, others=others, **DOLLAR_HOLD)
+    spend(penny, provider, 600, profile="role")
+    assert [refusal(penny.ask, profile=name).details["profile"] for name in ("test", "role")] == ["test", "test"]
+    assert penny.ask(profile="other").ending[0] == "COMPLETED"
+    assert penny.budget().profiles[0].daily.spent_micros == 600_000
+
+
+def test_an_overrun_is_recorded_in_full_and_free_profiles_still_work(penny, provider):
+    penny.configure(others={"free": penny.profile(input_price=0, output_price=0)}, **DOLLAR_HOLD)
+    provider.script(answer("a", tokens=(1, 7000)))
+    assert "more than its hold" in penny.cli("hi").stderr
+    assert penny.today() == (7 * DOLLAR, 0, 0)
+    assert refusal(penny.ask).reason == Reason.BUDGET_EXCEEDED
+    free = leave_unresolved(penny, provider, profile="free")
+    assert (free.cost, len(penny.budget().unresolved_holds)) == (0, 0)
+
+
+def test_the_cli_warns_from_80_percent(penny, provider):
+    penny.configure(**DOLLAR_HOLD)
+    spend(penny, provider, 2999)
+    assert penny.cli("hi").stderr == ""
+    assert "80% of the daily budget" in penny.cli("hi").stderr
+
+
+@pytest.mark.parametrize(
+    ("reply", "cost"),
+    [
+        *((http_error(status), 0) for status in (400, 401, 402, 403, 404, 413, 422)),
+        *((http_error(status), None) for status in (408, 409, 500, 502, 504)),
+        (Reply([chunk("a"), chunk(finish="stop"), usage(cost=0.0012341), DONE]), 1235),
+        (Reply([chunk("a"), chunk(finish="stop"), usage(cost=-1), DONE]), 20),
+        (Reply([chunk("a"), chunk(finish="error"), usage(), DONE]), 20),
+        (Reply([event({"choices": [{"delta": {"content": "a"}}], "usage": {"prompt_tokens": 9}})]), None),
+        (Reply([usage(9, 0), chunk("a")]), None),
+        (answer("a", tokens=(0, 0)), None),
+    ],
+)
+def test_how_a_hold_ends(shared, reply, cost):
+    shared.provider.script(reply)
+    before = shared.today()
+    turn = shared.ask()
+    change = [after - earlier for after, earlier in zip(shared.today(), before, strict=True)]
+    assert (turn.cost, change) == (cost, [cost or 0, 0, turn.accepted.hold_micros if cost is None else 0])
+
+
+def test_prices_are_frozen_on_the_execution(shared):
+    shared.provider.script(answer("a", gate := Gate()))
+    turn = shared.begin().until("a")
+    shared.configure(input_price=100, output_price=100)
+    gate.open()
+    assert turn.to_end().cost == 20
+
+
+def test_holds_are_resolved_only_by_the_owner_in_three_ways(penny, provider):
+    penny.configure(**DOLLAR_HOLD)
+    ids = [leave_unresolved(penny, provider, "x" * 40).accepted.request_id for _ in range(4)]
+    assert all(request_id in penny.ok("budget") for request_id in ids)
+    assert penny.cli("budget", "resolve", "--all").returncode == 2
+    assert penny.cli("budget", "resolve", "--all", "--amount", "-1").returncode == 2
+    penny.ok("budget", "resolve", ids[0][:8], "--amount", "0.25")
+    assert penny.cli("budget", "resolve", ids[0], "--full").returncode == 3
+    penny.ok("budget", "resolve", ids[1], "--full")
+    assert penny.today() == (1_250_000, 0, 2 * DOLLAR)
+    assert "$0.02 as spent (estimated)" in penny.ok("budget", "resolve", "--all", "--estimate")
+    assert penny.today() == (1_270_000, 0, 0)
+    assert "$0.02 of the cost is estimated" in penny.ok("usage")
+
+
+def test_a_turn_stays_in_its_admission_day(home, provider):
+    home.set_clock("2027-01-31T23:59+00:00")
+    penny = home.start("clock")
+    provider.script(answer("a", gate := Gate()))
+    turn = penny.begin().until("a")
+    penny.set_clock("2027-02-01T00:01+00:00")
+    gate.open()
+    turn.to_end()
+    assert (penny.today(), penny.budget().monthly.spent_micros) == ((0, 0, 0), 0)
+    assert [(row["key"], row["cost_micros"]) for row in penny.json("usage")[0]["rows"]] == [("2027-01-31", 20)]
+
+
+@pytest.mark.parametrize(
+    ("clock", "zone"),
+    [
+        ("2027-03-01T12:00+00:00", "EAST-14"),
+        ("2027-03-01T11:00+00:00", "WEST+12"),
+        ("2027-02-28T12:00+00:00", "UTC"),
+        ("2020-01-01T12:00+00:00", "UTC"),
+    ],
+)
+def test_a_changed_clock_or_zone_gives_no_money_back(home, provider, clock, zone):
+    home.set_clock("2027-03-01T11:00+00:00")
+    home.configure(limits={"daily": 1.5}, **DOLLAR_HOLD)
+    spend(home.start("clock"), provider, 900)
+    home.set_clock(clock)
+    home.env["TZ"] = zone
+    assert refusal(home.restart("clock").ask).details["spent_micros"] == "900000"
+    home.set_clock("2027-03-02T13:00+00:00")
+    assert home.ask().ending[0] == "COMPLETED"
+
+
+def test_sql_keeps_the_ledger_append_only(penny):
+    penny.ask()
+    penny.kill()
+    entry = "INSERT INTO entries (hold, step, kind, charged_micros, at_ms) VALUES"
+    with closing(sqlite3.connect(penny.paths.store)) as db:
+        for statement in (
+            "UPDATE holds SET micros = 0",
+            "DELETE FROM holds",
+            "UPDATE entries SET charged_micros = 0",
+            "DELETE FROM entries",
+            f"{entry} (1, 1, 'released', 0, 0)",
+            f"{entry} (1, 2, 'stated', 0, 0)",
+            f"{entry} (2, 1, 'settled', -1, 0)",
+            f"{entry} (2, 1, 'settled', 0.5, 0)",
+            "UPDATE turns SET state = 4",
+        ):
+            with pytest.raises(sqlite3.IntegrityError):
+                db.execute(statement)
+
+
+def test_usage_reports(home, provider):
+    home.set_clock("2027-03-01T12:00+00:00")
+    penny = home.start("clock")
+    penny.configure(others={"other": penny.profile()})
+    penny.ask("=HYPERLINK(1)")
+    penny.set_clock("2027-03-02T12:00+00:00")
+    cached = usage(100, 50, prompt_tokens_details={"cached_tokens": 60})
+    provider.script(Reply([chunk("a"), chunk(finish="stop"), cached, DONE]))
+    penny.ask(profile="other", conversation="b")
+
+    (report,) = penny.json("usage", "--by", "profile")
+    rows = [(row["key"], row["cached_input_tokens"], row["cost_micros"]) for row in report["rows"]]
+    assert (rows, report["total"]["input_tokens"]) == ([("other", 60, 200), ("test", 0, 20)], 110)
+    assert penny.json("usage", "--until", "2027-03-01")[0]["total"]["turns"] == 1
+    table = list(csv.DictReader(penny.ok("usage", "--by", "conversation", "--csv").splitlines()))
+    assert [(row["label"], row["cost_usd"]) for row in table] == [("b", "0.000200"), ("'=HYPERLINK(1)", "0.000020")]
+    assert [line.count("█") for line in penny.ok("usage").splitlines()[2:4]] == [2, 20]
+    assert penny.cli("usage", "--since", "01/03/2027").returncode == 2
+    pages = penny.client.pages(pb.GetUsageRequest(page_size=1), pb.UsageReport)
+    assert [[row.key for row in page.rows] for page in pages] == [["2027-03-01"], ["2027-03-02"]]
