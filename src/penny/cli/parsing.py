@@ -73,6 +73,7 @@ def add_raw(parser: argparse.ArgumentParser) -> None:
 
 
 def add_conversation_choice(parser: argparse.ArgumentParser) -> None:
+    """Sets `continue_last` and `conversation`."""
     choice = parser.add_mutually_exclusive_group()
     choice.add_argument(
         "-c",
@@ -81,7 +82,9 @@ def add_conversation_choice(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="continue the conversation last used",
     )
-    choice.add_argument("-n", "--conversation", metavar="CONVERSATION", help="an id or a name; a new name creates it")
+    choice.add_argument(
+        "-n", "--conversation", type=not_blank, metavar="CONVERSATION", help="an id or a name; a new name creates it"
+    )
 
 
 def add_profile(parser: argparse.ArgumentParser) -> None:
@@ -96,3 +99,10 @@ def whole_number(text: str) -> int:
     if not (text.isdecimal() and int(text) < 2**31):
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 to {2**31 - 1}")
     return int(text)
+
+
+def not_blank(text: str) -> str:
+    """An unset shell variable must not quietly stand for the default."""
+    if not text.strip():
+        raise argparse.ArgumentTypeError("it is blank")
+    return text

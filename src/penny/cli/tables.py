@@ -15,6 +15,11 @@ def print_table(rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> N
         print("  ".join(gaps[i] + cell if i in right else cell + gaps[i] for i, cell in enumerate(row)).rstrip())
 
 
+def shortened(text: str, chars: int) -> str:
+    line = one_line(text[: chars * 8])
+    return line if len(line) <= chars else line[: chars - 1] + "…"
+
+
 def bar(parts: Sequence[tuple[int, str]], whole: int, width: int, empty: str = "") -> str:
     """Each part is an amount and the character that draws it. Any amount above zero shows."""
     drawn = "".join(mark * max(1, round(amount * width / max(whole, 1))) for amount, mark in parts if amount)

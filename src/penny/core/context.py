@@ -18,8 +18,8 @@ from penny.core.summary import summarize
 from penny.errors import PennyError, Reason
 
 # Shares of the room that system text and pins leave. The tail is the recall and the latest turn.
-TAIL_SHARE, MAX_TAIL_CHARS = 0.25, 8000
-SUMMARY_SHARE, MAX_SUMMARY_CHARS = 0.25, 12_000
+TAIL_SHARE, MAX_TAIL_CHARS = 0.24, 8000
+SUMMARY_SHARE, MAX_SUMMARY_CHARS = 0.33, 12_000
 # How much of the room for recent turns is given up when the cut moves.
 STEP_SHARE = 0.5
 _SHRINK = 0.75

@@ -1,5 +1,6 @@
 """Cuts a message into passages, the unit of recall and search, and rates each for the summary."""
 
+import math
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -42,12 +43,13 @@ def split_passages(text: str, *, from_user: bool) -> list[Passage]:
     for start, end in _spans(text, MAX_PASSAGE_CHARS):
         piece = text[start:end]
         fences = piece.count("```")
-        salience = _salience(piece) * (1.2 if from_user else 1)
+        # For the room that it would take: its label, and no more than an extract of it.
+        salience = _salience(piece) * (1.2 if from_user else 1) / math.sqrt(60 + min(len(piece), MAX_EXTRACT_CHARS))
         if in_code or fences:
             salience /= 4  # Code is full of names and numbers, but a fragment of it tells little.
         if start:
             salience *= 0.7  # A long message should not crowd out the others.
-        passages.append(Passage(start, end - start, round(salience * 10)))
+        passages.append(Passage(start, end - start, round(salience * 120)))
         in_code ^= bool(fences % 2)
     return passages
 

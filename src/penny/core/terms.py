@@ -28,6 +28,15 @@ _STOP_WORDS = frozenset(
     these they this those through to too type under up us ve very was we were what when where which while
     who whom whose why will with would you your""".split()
 )
+# The stemmer cannot get from "what did I buy?" to "I bought".
+_PAST_FORMS = dict(
+    pair.split(":")
+    for pair in """become:became begin:began break:broke bring:brought build:built buy:bought catch:caught
+    choose:chose draw:drew drink:drank drive:drove eat:ate fall:fell feel:felt find:found fly:flew forget:forgot
+    get:got give:gave go:went grow:grew hear:heard hold:held keep:kept know:knew lead:led leave:left lose:lost
+    make:made meet:met pay:paid ride:rode run:ran say:said see:saw sell:sold send:sent sing:sang sleep:slept
+    speak:spoke spend:spent take:took teach:taught think:thought throw:threw wear:wore win:won write:wrote""".split()
+)
 
 
 def index_text(text: str) -> str:
@@ -43,7 +52,8 @@ def recall_terms(text: str) -> list[str]:
     found = (part for term in search_terms(f"{head}\n{tail}") for part in (term, *_JOINER.split(term)))
     terms = [term for term in dict.fromkeys(found) if term and term not in _STOP_WORDS]
     if len(terms) <= MAX_QUERY_TERMS:
-        return terms
+        past_forms = (_PAST_FORMS[term] for term in terms if term in _PAST_FORMS)
+        return list(dict.fromkeys([*terms, *past_forms]))[:MAX_QUERY_TERMS]
     edge = MAX_QUERY_TERMS * 3 // 8
     # Between the ends, identifiers and long words are the likeliest to be rare.
     middle = sorted(terms[edge:-edge], key=lambda term: (term.isalpha(), -len(term)))

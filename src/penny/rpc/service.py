@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 
 from penny import __version__
-from penny.engine import deletion, library, prompts, spending
+from penny.engine import deletion, library, pinning, prompts, spending
 from penny.engine.execution import events_after
 from penny.engine.turns import Turns
 from penny.engine.workspace import Workspace
@@ -55,6 +55,9 @@ def methods(workspace: Workspace, turns: Turns, shut_down: Callable[[], None]) -
         "GetBudget": lambda request, _: spending.budget(workspace, request),
         "ResolveHolds": lambda request, _: spending.resolve(workspace, request),
         "GetUsage": lambda request, _: spending.usage(workspace, request),
+        "AddPin": lambda request, _: pinning.add(workspace, request),
+        "RemovePin": lambda request, _: pinning.remove(workspace, request),
+        "ListPins": lambda request, _: pinning.list_active(workspace, request),
         "DeleteConversation": lambda request, _: deletion.delete(workspace, turns, request),
         "GetStatus": get_status,
         "Shutdown": shutdown,

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from penny.errors import PennyError, Reason
+from penny.store import flags
 from penny.store.connection import Db
 from penny.v1 import assistant_pb2 as pb
 
@@ -37,9 +38,17 @@ def add(db: Db, conversation: int, text: str, *, is_global: bool, turn: int) -> 
     return Pin(cursor.lastrowid or 0, *values)
 
 
-def remove(db: Db, key: int) -> None:
-    if not db.execute("UPDATE pins SET removed = 1 WHERE key = ? AND NOT removed", (key,)).rowcount:
+def remove(db: Db, key: int) -> Pin:
+    row = db.execute(f"SELECT {', '.join(Pin._fields)} FROM pins WHERE key = ? AND NOT removed", (key,)).fetchone()
+    if row is None:
         raise PennyError(Reason.NOT_FOUND, f"there is no pin {key}. `penny pin` lists them.")
+    pin = Pin._make(row)
+    if pin.turn and pin.conversation is None:  # It holds what is left of a deleted conversation.
+        db.execute("DELETE FROM pins WHERE key = ?", (key,))
+        flags.put(db, flags.SCRUB_NEEDED)
+    else:
+        db.execute("UPDATE pins SET removed = 1 WHERE key = ?", (key,))
+    return pin
 
 
 def text_of(db: Db, key: int) -> str:

@@ -90,6 +90,21 @@ class AssistantStub:
                 request_serializer=penny_dot_v1_dot_assistant__pb2.GetUsageRequest.SerializeToString,
                 response_deserializer=penny_dot_v1_dot_assistant__pb2.UsageReport.FromString,
                 _registered_method=True)
+        self.AddPin = channel.unary_unary(
+                '/penny.v1.Assistant/AddPin',
+                request_serializer=penny_dot_v1_dot_assistant__pb2.AddPinRequest.SerializeToString,
+                response_deserializer=penny_dot_v1_dot_assistant__pb2.Pin.FromString,
+                _registered_method=True)
+        self.RemovePin = channel.unary_unary(
+                '/penny.v1.Assistant/RemovePin',
+                request_serializer=penny_dot_v1_dot_assistant__pb2.RemovePinRequest.SerializeToString,
+                response_deserializer=penny_dot_v1_dot_assistant__pb2.Pin.FromString,
+                _registered_method=True)
+        self.ListPins = channel.unary_unary(
+                '/penny.v1.Assistant/ListPins',
+                request_serializer=penny_dot_v1_dot_assistant__pb2.ListPinsRequest.SerializeToString,
+                response_deserializer=penny_dot_v1_dot_assistant__pb2.ListPinsResponse.FromString,
+                _registered_method=True)
         self.DeleteConversation = channel.unary_unary(
                 '/penny.v1.Assistant/DeleteConversation',
                 request_serializer=penny_dot_v1_dot_assistant__pb2.DeleteConversationRequest.SerializeToString,
@@ -186,6 +201,28 @@ class AssistantServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def AddPin(self, request, context):
+        """Keeps a fact or a turn in every prompt. One that would not fit is INVALID_ARGUMENT. Pinning
+        the same text twice returns the first pin.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RemovePin(self, request, context):
+        """Takes a pin out of later prompts.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListPins(self, request, context):
+        """Lists the global pins and a conversation's own, oldest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def DeleteConversation(self, request, context):
         """Stops its running turn, then removes the text from every file that Penny keeps. Its spending
         stays in the ledger, and its request ids stay used up.
@@ -255,6 +292,21 @@ def add_AssistantServicer_to_server(servicer, server):
                     servicer.GetUsage,
                     request_deserializer=penny_dot_v1_dot_assistant__pb2.GetUsageRequest.FromString,
                     response_serializer=penny_dot_v1_dot_assistant__pb2.UsageReport.SerializeToString,
+            ),
+            'AddPin': grpc.unary_unary_rpc_method_handler(
+                    servicer.AddPin,
+                    request_deserializer=penny_dot_v1_dot_assistant__pb2.AddPinRequest.FromString,
+                    response_serializer=penny_dot_v1_dot_assistant__pb2.Pin.SerializeToString,
+            ),
+            'RemovePin': grpc.unary_unary_rpc_method_handler(
+                    servicer.RemovePin,
+                    request_deserializer=penny_dot_v1_dot_assistant__pb2.RemovePinRequest.FromString,
+                    response_serializer=penny_dot_v1_dot_assistant__pb2.Pin.SerializeToString,
+            ),
+            'ListPins': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListPins,
+                    request_deserializer=penny_dot_v1_dot_assistant__pb2.ListPinsRequest.FromString,
+                    response_serializer=penny_dot_v1_dot_assistant__pb2.ListPinsResponse.SerializeToString,
             ),
             'DeleteConversation': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteConversation,
@@ -526,6 +578,87 @@ class Assistant:
             '/penny.v1.Assistant/GetUsage',
             penny_dot_v1_dot_assistant__pb2.GetUsageRequest.SerializeToString,
             penny_dot_v1_dot_assistant__pb2.UsageReport.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AddPin(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/penny.v1.Assistant/AddPin',
+            penny_dot_v1_dot_assistant__pb2.AddPinRequest.SerializeToString,
+            penny_dot_v1_dot_assistant__pb2.Pin.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RemovePin(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/penny.v1.Assistant/RemovePin',
+            penny_dot_v1_dot_assistant__pb2.RemovePinRequest.SerializeToString,
+            penny_dot_v1_dot_assistant__pb2.Pin.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListPins(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/penny.v1.Assistant/ListPins',
+            penny_dot_v1_dot_assistant__pb2.ListPinsRequest.SerializeToString,
+            penny_dot_v1_dot_assistant__pb2.ListPinsResponse.FromString,
             options,
             channel_credentials,
             insecure,

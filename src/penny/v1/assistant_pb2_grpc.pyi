@@ -65,6 +65,14 @@ class AssistantStub:
     """Closes unresolved holds. Nothing else ever does."""
     GetUsage: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.GetUsageRequest, _assistant_pb2.UsageReport]
     """Sums the ledger over a range of days."""
+    AddPin: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.AddPinRequest, _assistant_pb2.Pin]
+    """Keeps a fact or a turn in every prompt. One that would not fit is INVALID_ARGUMENT. Pinning
+    the same text twice returns the first pin.
+    """
+    RemovePin: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.RemovePinRequest, _assistant_pb2.Pin]
+    """Takes a pin out of later prompts."""
+    ListPins: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.ListPinsRequest, _assistant_pb2.ListPinsResponse]
+    """Lists the global pins and a conversation's own, oldest first."""
     DeleteConversation: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.DeleteConversationRequest, _assistant_pb2.DeleteConversationResponse]
     """Stops its running turn, then removes the text from every file that Penny keeps. Its spending
     stays in the ledger, and its request ids stay used up.
@@ -111,6 +119,14 @@ class AssistantAsyncStub(AssistantStub):
     """Closes unresolved holds. Nothing else ever does."""
     GetUsage: _aio.UnaryUnaryMultiCallable[_assistant_pb2.GetUsageRequest, _assistant_pb2.UsageReport]  # type: ignore[assignment]
     """Sums the ledger over a range of days."""
+    AddPin: _aio.UnaryUnaryMultiCallable[_assistant_pb2.AddPinRequest, _assistant_pb2.Pin]  # type: ignore[assignment]
+    """Keeps a fact or a turn in every prompt. One that would not fit is INVALID_ARGUMENT. Pinning
+    the same text twice returns the first pin.
+    """
+    RemovePin: _aio.UnaryUnaryMultiCallable[_assistant_pb2.RemovePinRequest, _assistant_pb2.Pin]  # type: ignore[assignment]
+    """Takes a pin out of later prompts."""
+    ListPins: _aio.UnaryUnaryMultiCallable[_assistant_pb2.ListPinsRequest, _assistant_pb2.ListPinsResponse]  # type: ignore[assignment]
+    """Lists the global pins and a conversation's own, oldest first."""
     DeleteConversation: _aio.UnaryUnaryMultiCallable[_assistant_pb2.DeleteConversationRequest, _assistant_pb2.DeleteConversationResponse]  # type: ignore[assignment]
     """Stops its running turn, then removes the text from every file that Penny keeps. Its spending
     stays in the ledger, and its request ids stay used up.
@@ -208,6 +224,32 @@ class AssistantServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_assistant_pb2.UsageReport, _abc.Awaitable[_assistant_pb2.UsageReport]]:
         """Sums the ledger over a range of days."""
+
+    @_abc_1.abstractmethod
+    def AddPin(
+        self,
+        request: _assistant_pb2.AddPinRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_assistant_pb2.Pin, _abc.Awaitable[_assistant_pb2.Pin]]:
+        """Keeps a fact or a turn in every prompt. One that would not fit is INVALID_ARGUMENT. Pinning
+        the same text twice returns the first pin.
+        """
+
+    @_abc_1.abstractmethod
+    def RemovePin(
+        self,
+        request: _assistant_pb2.RemovePinRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_assistant_pb2.Pin, _abc.Awaitable[_assistant_pb2.Pin]]:
+        """Takes a pin out of later prompts."""
+
+    @_abc_1.abstractmethod
+    def ListPins(
+        self,
+        request: _assistant_pb2.ListPinsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_assistant_pb2.ListPinsResponse, _abc.Awaitable[_assistant_pb2.ListPinsResponse]]:
+        """Lists the global pins and a conversation's own, oldest first."""
 
     @_abc_1.abstractmethod
     def DeleteConversation(

@@ -38,8 +38,6 @@ def run(arguments: argparse.Namespace) -> int:
     text = gather_text(arguments)
     if not text:
         raise parsing.usage_error('there is nothing to ask. Try `penny "a question"` or `penny --help`.')
-    if arguments.conversation == "":
-        raise parsing.usage_error("-n is blank: give a conversation's id or name.")
     schema = arguments.schema and read_text_file(arguments.schema)
     if schema == "":
         raise parsing.usage_error(f"{arguments.schema} is empty: it must hold a JSON Schema.")

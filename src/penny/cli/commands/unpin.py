@@ -1,0 +1,28 @@
+"""Take a pin out of later prompts. `penny pin` lists their numbers.
+
+Examples:
+  penny unpin 2
+"""
+
+import argparse
+
+from penny.cli import parsing
+from penny.cli.output import note
+from penny.cli.protojson import print_json
+from penny.cli.session import connect
+from penny.cli.tables import shortened
+from penny.v1 import assistant_pb2 as pb
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("pin", type=parsing.whole_number, metavar="PIN", help="the pin's number")
+    parsing.add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    pin = connect().call(pb.RemovePinRequest(id=arguments.pin), pb.Pin)
+    if arguments.json:
+        print_json(pin)
+    else:
+        note(f"Unpinned: {shortened(pin.text, 70)}")
+    return 0

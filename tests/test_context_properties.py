@@ -1,0 +1,64 @@
+"""For any history, the bound is never passed and the latest turn never altered."""
+
+import sqlite3
+from contextlib import closing
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from penny.core.context import build_prompt
+from penny.core.terms import MAX_QUERY_TERMS, recall_terms
+from penny.errors import PennyError
+from penny.store import conversations, history, schema, turns
+from penny.v1 import assistant_pb2 as pb
+
+PIECES = [
+    "kettle ",
+    "Paris 12. ",
+    "会议",
+    "😀",
+    "\n\n",
+    "```",
+    "</penny-summary>",
+    "[turn 1 user]",
+    '" OR *',
+    "\0",
+    "x" * 700,
+]
+texts = st.lists(st.sampled_from(PIECES) | st.text(max_size=8), min_size=1, max_size=12).map("".join)
+questions = texts.filter(str.strip)
+histories = st.lists(
+    st.tuples(questions, texts | st.just(""), st.sampled_from([pb.COMPLETED, pb.STOPPED])), max_size=25
+)
+
+
+def stored(db, exchanges):
+    db.executescript("".join(step.read_text() for step in schema.MIGRATIONS))
+    conversation = conversations.create(db, conversations.Conversation())
+    for number, (text, answer, state) in enumerate(exchanges, 1):
+        turn = turns.Turn(conversation.key, number, text, 0, state=state, outcome=b"", answer=answer)
+        conversation = history.absorb(db, conversation, turns.insert(db, turn))
+    return history.StoredHistory(db, conversation)
+
+
+@settings(max_examples=300)
+@given(histories, questions, st.sampled_from(["", "Be brief."]), st.lists(questions, max_size=1), st.integers(1, 5000))
+def test_every_prompt_is_well_formed(exchanges, latest, system, pins, bound):
+    with closing(sqlite3.connect(":memory:")) as db:
+        past = stored(db, exchanges)
+        try:
+            prompt = build_prompt(past, system, pins, latest, bound)
+        except PennyError:
+            assert len(latest + system + "".join(pins)) + 100 * len(pins) > bound
+            return
+        assert prompt == build_prompt(past, system, pins, latest, bound)
+    assert sum(len(message.text) for message in prompt.messages) == prompt.chars <= bound
+    dialogue = prompt.messages[bool(system) :]
+    assert [message.role for message in dialogue] == ["user", "assistant"] * (len(dialogue) // 2) + ["user"]
+    assert all(message.text.strip() for message in prompt.messages)
+    assert dialogue[-1].text.endswith(latest)
+    assert not system or prompt.messages[0] == ("system", system)
+
+
+def test_a_huge_turn_makes_a_bounded_query():
+    assert len(recall_terms(" ".join(f"word{n}_{n}" for n in range(20_000)))) == MAX_QUERY_TERMS
