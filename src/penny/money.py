@@ -1,5 +1,7 @@
 """Money is an integer number of millionths of a US dollar."""
 
+import math
+
 from penny.v1.assistant_pb2 import Meter
 
 MICROS_PER_DOLLAR = 1_000_000
@@ -11,6 +13,18 @@ def dollars(micros: int) -> str:
     """Exact, with at least two decimals: `$5.00`, `$0.000375`."""
     whole, fraction = divmod(micros, MICROS_PER_DOLLAR)
     return f"${whole:,}.{f'{fraction:06}'.rstrip('0'):0<2}"
+
+
+def parse_dollars(text: str) -> int:
+    from decimal import Decimal, InvalidOperation  # Every CLI run imports this module, and few need that one.
+
+    try:
+        amount = Decimal(text.removeprefix("$"))
+        if 0 <= amount <= MAX_DOLLARS:
+            return math.ceil(amount * MICROS_PER_DOLLAR)
+    except InvalidOperation:
+        pass
+    raise ValueError(f"{text!r} is not an amount of dollars, such as 0.25")
 
 
 def counted_micros(meter: Meter) -> int:

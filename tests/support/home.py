@@ -35,6 +35,14 @@ def eventually(condition):
     return result
 
 
+def program(name):
+    """The path of a program that a test needs. CI installs them all, and skips nothing."""
+    if path := shutil.which(name):
+        return path
+    assert not os.environ.get("PENNY_TEST_REQUIRE_TOOLS"), f"{name} is not installed"
+    return pytest.skip(f"{name} is not installed")
+
+
 def refusal(action, *arguments, **options):
     with pytest.raises(PennyError) as caught:
         action(*arguments, **options)

@@ -10,6 +10,9 @@ COMMANDS: dict[str, tuple[str, ...]] = {
     "unpin": (),
     "budget": ("resolve",),
     "usage": (),
+    "setup": (),
+    "profile": ("add", "list", "enable", "disable", "default", "models"),
+    "key": ("set", "list", "remove"),
     "daemon": ("start", "stop", "status", "logs"),
     "help": (),
 }

@@ -61,7 +61,8 @@ def _dispatch(words: list[str]) -> int:
     if not is_named and (meant := suggestion([word for word in words if word != "--json"])):
         raise usage_error(f"did you mean `penny {meant}`? To send this as a question, start with `penny ask`.")
     command, parser = load_command(name)
-    return int(command.run(parse(name, parser, words[is_named:])))
+    arguments = parse(name, parser, words[is_named:])
+    return int((arguments.act if COMMANDS[name] else command.run)(arguments) or 0)
 
 
 def _check_decodable(words: list[str]) -> None:

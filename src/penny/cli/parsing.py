@@ -1,6 +1,7 @@
 """Builds each command's parser, and the options that commands share."""
 
 import argparse
+from collections.abc import Callable
 from importlib import import_module
 from types import ModuleType
 from typing import NoReturn
@@ -56,8 +57,21 @@ def parse(name: str, parser: Parser, words: list[str]) -> argparse.Namespace:
     return arguments
 
 
-def add_subcommand(commands: "argparse._SubParsersAction[Parser]", name: str, summary: str) -> Parser:
-    return commands.add_parser(name, help=summary, description=summary, formatter_class=_Formatter, allow_abbrev=False)
+def add_subcommand(
+    commands: "argparse._SubParsersAction[Parser]",
+    name: str,
+    summary: str,
+    act: Callable[[argparse.Namespace], None],
+    *,
+    with_json: bool = False,
+) -> Parser:
+    parser = commands.add_parser(
+        name, help=summary, description=summary, formatter_class=_Formatter, allow_abbrev=False
+    )
+    parser.set_defaults(act=act)
+    if with_json:
+        add_json(parser)
+    return parser
 
 
 def add_text(parser: argparse.ArgumentParser, meaning: str) -> None:
@@ -106,3 +120,12 @@ def not_blank(text: str) -> str:
     if not text.strip():
         raise argparse.ArgumentTypeError("it is blank")
     return text
+
+
+def amount(text: str) -> int:
+    from penny.money import parse_dollars  # It brings protobuf, which `penny --version` does without.
+
+    try:
+        return parse_dollars(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(error) from None

@@ -154,6 +154,8 @@ def _address(settings: ProfileSettings) -> tuple[Preset, str]:
     if settings.protocol == "local":
         return PRESETS["local"], PRESETS["local"].base_url
     named = PRESETS[settings.preset] if settings.preset else None
+    if named and not (named.base_url or settings.base_url):
+        raise ValueError(f"{named.title} has an address for each account, so it needs a `base_url`")
     base_url = (settings.base_url or (named or preset_for_protocol(settings.protocol)).base_url).rstrip("/")
     url = urlsplit(base_url)
     if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or re.search(r"\s", base_url):

@@ -54,7 +54,7 @@ async def serve(paths: Paths, now_ms: Callable[[], int]) -> None:
         await finish_interrupted_delete(database)
 
         server = grpc.aio.server(
-            handlers=[service_handler(methods(workspace, turns, stopping.set))],
+            handlers=[service_handler(methods(workspace, turns, connections, stopping.set))],
             options=[("grpc.max_receive_message_length", MAX_RPC_BYTES), ("grpc.http2.bdp_probe", 0)],
         )
         health_service = await _add_standard_services(server)

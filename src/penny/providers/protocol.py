@@ -69,6 +69,12 @@ class Decoder(ABC):
     def close(self) -> None:  # noqa: B027 (most protocols have a marker of their own)
         """The body ended cleanly."""
 
+    @staticmethod
+    def text_of(value: object) -> str:
+        if not isinstance(value, str):
+            raise MalformedStream("a delta is not text")
+        return value
+
     def finish(self, reason: str | None) -> None:
         ending = self.endings.get(reason or "")
         self.end(ending or failed("UNEXPECTED_FINISH", f"the provider ended the answer with reason {reason!r}"))

@@ -15,6 +15,7 @@ from penny.providers.protocol import describe_error
 
 MAX_ERROR_BODY_BYTES = 64 * 1024
 MAX_MESSAGE_CHARS = 1000
+_MIN_SECRET_CHARS = 8
 
 # The request may have run before these were sent.
 _AMBIGUOUS_CLIENT_ERRORS = (408, 409, 499)
@@ -65,9 +66,11 @@ def classify(profile: Profile, response: httpx.Response, body: str) -> Rejection
 def without_secrets(message: str, profile: Profile, key: str) -> str:
     """Providers quote what they were sent, and messages are stored and shown."""
     headers = profile.settings.extra_headers.values()
-    for secret in (key, *(word for value in headers for word in value.split() if len(word) >= 8)):
-        if secret:
+    for secret in (key, *(word for value in headers for word in value.split() if len(word) >= _MIN_SECRET_CHARS)):
+        if len(secret) >= _MIN_SECRET_CHARS:
             message = message.replace(secret, "[hidden]")
+        elif secret:  # A placeholder such as "x" must not garble every word that holds it.
+            message = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "[hidden]", message)
     return message[: 2 * MAX_MESSAGE_CHARS].encode(errors="replace").decode()
 
 

@@ -7,11 +7,15 @@ import msgspec
 
 from penny import __version__
 from penny.config.loader import Profile
-from penny.providers import openai_chat
+from penny.providers import anthropic, gemini, ollama, openai_chat, openai_responses
 from penny.providers.protocol import Call, Json, Protocol
 
 PROTOCOLS: dict[str, Protocol] = {
     "openai": openai_chat.PROTOCOL,
+    "openai-responses": openai_responses.PROTOCOL,
+    "anthropic": anthropic.PROTOCOL,
+    "gemini": gemini.PROTOCOL,
+    "ollama": ollama.PROTOCOL,
     "local": openai_chat.PROTOCOL,
 }
 CONNECT_TIMEOUT_S = 15

@@ -4,16 +4,19 @@ import os
 from collections.abc import Callable
 
 from penny import __version__
-from penny.engine import deletion, library, pinning, prompts, spending
+from penny.engine import deletion, library, pinning, profiles, prompts, spending
 from penny.engine.execution import events_after
 from penny.engine.turns import Turns
 from penny.engine.workspace import Workspace
 from penny.errors import PennyError
+from penny.providers.connections import Connections
 from penny.rpc.handlers import Method, Stream
 from penny.v1 import assistant_pb2 as pb
 
 
-def methods(workspace: Workspace, turns: Turns, shut_down: Callable[[], None]) -> dict[str, Method]:
+def methods(
+    workspace: Workspace, turns: Turns, connections: Connections, shut_down: Callable[[], None]
+) -> dict[str, Method]:
     started_at_ms = workspace.now_ms()
 
     async def submit(request: pb.SubmitRequest, caller: str) -> Stream:
@@ -59,6 +62,15 @@ def methods(workspace: Workspace, turns: Turns, shut_down: Callable[[], None]) -
         "RemovePin": lambda request, _: pinning.remove(workspace, request),
         "ListPins": lambda request, _: pinning.list_active(workspace, request),
         "DeleteConversation": lambda request, _: deletion.delete(workspace, turns, request),
+        "ListProfiles": lambda request, _: profiles.list_profiles(workspace, request),
+        "ListPresets": lambda *_: profiles.list_presets(),
+        "ListModels": lambda request, _: profiles.models(workspace, connections, request),
+        "AddProfile": lambda request, _: profiles.add(workspace, request),
+        "UpdateProfile": lambda request, _: profiles.update(workspace, request),
+        "SetLimits": lambda request, _: profiles.set_limits(workspace, request),
+        "SetKey": lambda request, _: profiles.set_key(workspace, request),
+        "RemoveKey": lambda request, _: profiles.remove_key(workspace, request),
+        "ListKeys": lambda *_: profiles.list_keys(workspace),
         "GetStatus": get_status,
         "Shutdown": shutdown,
     }

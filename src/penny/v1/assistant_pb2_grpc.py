@@ -110,6 +110,51 @@ class AssistantStub:
                 request_serializer=penny_dot_v1_dot_assistant__pb2.DeleteConversationRequest.SerializeToString,
                 response_deserializer=penny_dot_v1_dot_assistant__pb2.DeleteConversationResponse.FromString,
                 _registered_method=True)
+        self.ListProfiles = channel.unary_unary(
+                '/penny.v1.Assistant/ListProfiles',
+                request_serializer=penny_dot_v1_dot_assistant__pb2.ListProfilesRequest.SerializeToString,
+                response_deserializer=penny_dot_v1_dot_assistant__pb2.ListProfilesResponse.FromString,
+                _registered_method=True)
+        self.ListPresets = channel.unary_unary(
+                '/penny.v1.Assistant/ListPresets',
+                request_serializer=penny_dot_v1_dot_assistant__pb2.ListPresetsRequest.SerializeToString,
+                response_deserializer=penny_dot_v1_dot_assistant__pb2.ListPresetsResponse.FromString,
+                _registered_method=True)
+        self.ListModels = channel.unary_unary(
+                '/penny.v1.Assistant/ListModels',
+                request_serializer=penny_dot_v1_dot_assistant__pb2.ListModelsRequest.SerializeToString,
+                response_deserializer=penny_dot_v1_dot_assistant__pb2.ListModelsResponse.FromString,
+                _registered_method=True)
+        self.AddProfile = channel.unary_unary(
+                '/penny.v1.Assistant/AddProfile',
+                request_serializer=penny_dot_v1_dot_assistant__pb2.AddProfileRequest.SerializeToString,
+                response_deserializer=penny_dot_v1_dot_assistant__pb2.Profile.FromString,
+                _registered_method=True)
+        self.UpdateProfile = channel.unary_unary(
+                '/penny.v1.Assistant/UpdateProfile',
+                request_serializer=penny_dot_v1_dot_assistant__pb2.UpdateProfileRequest.SerializeToString,
+                response_deserializer=penny_dot_v1_dot_assistant__pb2.Profile.FromString,
+                _registered_method=True)
+        self.SetLimits = channel.unary_unary(
+                '/penny.v1.Assistant/SetLimits',
+                request_serializer=penny_dot_v1_dot_assistant__pb2.SetLimitsRequest.SerializeToString,
+                response_deserializer=penny_dot_v1_dot_assistant__pb2.SetLimitsResponse.FromString,
+                _registered_method=True)
+        self.SetKey = channel.unary_unary(
+                '/penny.v1.Assistant/SetKey',
+                request_serializer=penny_dot_v1_dot_assistant__pb2.SetKeyRequest.SerializeToString,
+                response_deserializer=penny_dot_v1_dot_assistant__pb2.StoredKey.FromString,
+                _registered_method=True)
+        self.RemoveKey = channel.unary_unary(
+                '/penny.v1.Assistant/RemoveKey',
+                request_serializer=penny_dot_v1_dot_assistant__pb2.RemoveKeyRequest.SerializeToString,
+                response_deserializer=penny_dot_v1_dot_assistant__pb2.StoredKey.FromString,
+                _registered_method=True)
+        self.ListKeys = channel.unary_unary(
+                '/penny.v1.Assistant/ListKeys',
+                request_serializer=penny_dot_v1_dot_assistant__pb2.ListKeysRequest.SerializeToString,
+                response_deserializer=penny_dot_v1_dot_assistant__pb2.ListKeysResponse.FromString,
+                _registered_method=True)
         self.GetStatus = channel.unary_unary(
                 '/penny.v1.Assistant/GetStatus',
                 request_serializer=penny_dot_v1_dot_assistant__pb2.GetStatusRequest.SerializeToString,
@@ -231,6 +276,70 @@ class AssistantServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListProfiles(self, request, context):
+        """Lists every profile of the config, in one message.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListPresets(self, request, context):
+        """Lists the providers whose address and rules Penny knows.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListModels(self, request, context):
+        """Asks a provider for all its models.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AddProfile(self, request, context):
+        """Writes a profile to the config. This and the next two keep the owner's comments, and change
+        nothing unless the result is valid.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UpdateProfile(self, request, context):
+        """Enables or disables a profile, or makes it the default.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SetLimits(self, request, context):
+        """Sets the overall budget.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SetKey(self, request, context):
+        """Stores a key in a private file. No call ever returns one.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RemoveKey(self, request, context):
+        """Removes a stored key.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListKeys(self, request, context):
+        """Lists the names that have a stored key.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetStatus(self, request, context):
         """Describes the running daemon.
         """
@@ -312,6 +421,51 @@ def add_AssistantServicer_to_server(servicer, server):
                     servicer.DeleteConversation,
                     request_deserializer=penny_dot_v1_dot_assistant__pb2.DeleteConversationRequest.FromString,
                     response_serializer=penny_dot_v1_dot_assistant__pb2.DeleteConversationResponse.SerializeToString,
+            ),
+            'ListProfiles': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListProfiles,
+                    request_deserializer=penny_dot_v1_dot_assistant__pb2.ListProfilesRequest.FromString,
+                    response_serializer=penny_dot_v1_dot_assistant__pb2.ListProfilesResponse.SerializeToString,
+            ),
+            'ListPresets': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListPresets,
+                    request_deserializer=penny_dot_v1_dot_assistant__pb2.ListPresetsRequest.FromString,
+                    response_serializer=penny_dot_v1_dot_assistant__pb2.ListPresetsResponse.SerializeToString,
+            ),
+            'ListModels': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListModels,
+                    request_deserializer=penny_dot_v1_dot_assistant__pb2.ListModelsRequest.FromString,
+                    response_serializer=penny_dot_v1_dot_assistant__pb2.ListModelsResponse.SerializeToString,
+            ),
+            'AddProfile': grpc.unary_unary_rpc_method_handler(
+                    servicer.AddProfile,
+                    request_deserializer=penny_dot_v1_dot_assistant__pb2.AddProfileRequest.FromString,
+                    response_serializer=penny_dot_v1_dot_assistant__pb2.Profile.SerializeToString,
+            ),
+            'UpdateProfile': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateProfile,
+                    request_deserializer=penny_dot_v1_dot_assistant__pb2.UpdateProfileRequest.FromString,
+                    response_serializer=penny_dot_v1_dot_assistant__pb2.Profile.SerializeToString,
+            ),
+            'SetLimits': grpc.unary_unary_rpc_method_handler(
+                    servicer.SetLimits,
+                    request_deserializer=penny_dot_v1_dot_assistant__pb2.SetLimitsRequest.FromString,
+                    response_serializer=penny_dot_v1_dot_assistant__pb2.SetLimitsResponse.SerializeToString,
+            ),
+            'SetKey': grpc.unary_unary_rpc_method_handler(
+                    servicer.SetKey,
+                    request_deserializer=penny_dot_v1_dot_assistant__pb2.SetKeyRequest.FromString,
+                    response_serializer=penny_dot_v1_dot_assistant__pb2.StoredKey.SerializeToString,
+            ),
+            'RemoveKey': grpc.unary_unary_rpc_method_handler(
+                    servicer.RemoveKey,
+                    request_deserializer=penny_dot_v1_dot_assistant__pb2.RemoveKeyRequest.FromString,
+                    response_serializer=penny_dot_v1_dot_assistant__pb2.StoredKey.SerializeToString,
+            ),
+            'ListKeys': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListKeys,
+                    request_deserializer=penny_dot_v1_dot_assistant__pb2.ListKeysRequest.FromString,
+                    response_serializer=penny_dot_v1_dot_assistant__pb2.ListKeysResponse.SerializeToString,
             ),
             'GetStatus': grpc.unary_unary_rpc_method_handler(
                     servicer.GetStatus,
@@ -686,6 +840,249 @@ class Assistant:
             '/penny.v1.Assistant/DeleteConversation',
             penny_dot_v1_dot_assistant__pb2.DeleteConversationRequest.SerializeToString,
             penny_dot_v1_dot_assistant__pb2.DeleteConversationResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListProfiles(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/penny.v1.Assistant/ListProfiles',
+            penny_dot_v1_dot_assistant__pb2.ListProfilesRequest.SerializeToString,
+            penny_dot_v1_dot_assistant__pb2.ListProfilesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListPresets(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/penny.v1.Assistant/ListPresets',
+            penny_dot_v1_dot_assistant__pb2.ListPresetsRequest.SerializeToString,
+            penny_dot_v1_dot_assistant__pb2.ListPresetsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListModels(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/penny.v1.Assistant/ListModels',
+            penny_dot_v1_dot_assistant__pb2.ListModelsRequest.SerializeToString,
+            penny_dot_v1_dot_assistant__pb2.ListModelsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AddProfile(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/penny.v1.Assistant/AddProfile',
+            penny_dot_v1_dot_assistant__pb2.AddProfileRequest.SerializeToString,
+            penny_dot_v1_dot_assistant__pb2.Profile.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UpdateProfile(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/penny.v1.Assistant/UpdateProfile',
+            penny_dot_v1_dot_assistant__pb2.UpdateProfileRequest.SerializeToString,
+            penny_dot_v1_dot_assistant__pb2.Profile.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SetLimits(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/penny.v1.Assistant/SetLimits',
+            penny_dot_v1_dot_assistant__pb2.SetLimitsRequest.SerializeToString,
+            penny_dot_v1_dot_assistant__pb2.SetLimitsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SetKey(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/penny.v1.Assistant/SetKey',
+            penny_dot_v1_dot_assistant__pb2.SetKeyRequest.SerializeToString,
+            penny_dot_v1_dot_assistant__pb2.StoredKey.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RemoveKey(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/penny.v1.Assistant/RemoveKey',
+            penny_dot_v1_dot_assistant__pb2.RemoveKeyRequest.SerializeToString,
+            penny_dot_v1_dot_assistant__pb2.StoredKey.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListKeys(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/penny.v1.Assistant/ListKeys',
+            penny_dot_v1_dot_assistant__pb2.ListKeysRequest.SerializeToString,
+            penny_dot_v1_dot_assistant__pb2.ListKeysResponse.FromString,
             options,
             channel_credentials,
             insecure,

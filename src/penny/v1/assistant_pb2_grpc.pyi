@@ -77,6 +77,26 @@ class AssistantStub:
     """Stops its running turn, then removes the text from every file that Penny keeps. Its spending
     stays in the ledger, and its request ids stay used up.
     """
+    ListProfiles: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.ListProfilesRequest, _assistant_pb2.ListProfilesResponse]
+    """Lists every profile of the config, in one message."""
+    ListPresets: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.ListPresetsRequest, _assistant_pb2.ListPresetsResponse]
+    """Lists the providers whose address and rules Penny knows."""
+    ListModels: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.ListModelsRequest, _assistant_pb2.ListModelsResponse]
+    """Asks a provider for all its models."""
+    AddProfile: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.AddProfileRequest, _assistant_pb2.Profile]
+    """Writes a profile to the config. This and the next two keep the owner's comments, and change
+    nothing unless the result is valid.
+    """
+    UpdateProfile: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.UpdateProfileRequest, _assistant_pb2.Profile]
+    """Enables or disables a profile, or makes it the default."""
+    SetLimits: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.SetLimitsRequest, _assistant_pb2.SetLimitsResponse]
+    """Sets the overall budget."""
+    SetKey: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.SetKeyRequest, _assistant_pb2.StoredKey]
+    """Stores a key in a private file. No call ever returns one."""
+    RemoveKey: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.RemoveKeyRequest, _assistant_pb2.StoredKey]
+    """Removes a stored key."""
+    ListKeys: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.ListKeysRequest, _assistant_pb2.ListKeysResponse]
+    """Lists the names that have a stored key."""
     GetStatus: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.GetStatusRequest, _assistant_pb2.Status]
     """Describes the running daemon."""
     Shutdown: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.ShutdownRequest, _assistant_pb2.ShutdownResponse]
@@ -131,6 +151,26 @@ class AssistantAsyncStub(AssistantStub):
     """Stops its running turn, then removes the text from every file that Penny keeps. Its spending
     stays in the ledger, and its request ids stay used up.
     """
+    ListProfiles: _aio.UnaryUnaryMultiCallable[_assistant_pb2.ListProfilesRequest, _assistant_pb2.ListProfilesResponse]  # type: ignore[assignment]
+    """Lists every profile of the config, in one message."""
+    ListPresets: _aio.UnaryUnaryMultiCallable[_assistant_pb2.ListPresetsRequest, _assistant_pb2.ListPresetsResponse]  # type: ignore[assignment]
+    """Lists the providers whose address and rules Penny knows."""
+    ListModels: _aio.UnaryUnaryMultiCallable[_assistant_pb2.ListModelsRequest, _assistant_pb2.ListModelsResponse]  # type: ignore[assignment]
+    """Asks a provider for all its models."""
+    AddProfile: _aio.UnaryUnaryMultiCallable[_assistant_pb2.AddProfileRequest, _assistant_pb2.Profile]  # type: ignore[assignment]
+    """Writes a profile to the config. This and the next two keep the owner's comments, and change
+    nothing unless the result is valid.
+    """
+    UpdateProfile: _aio.UnaryUnaryMultiCallable[_assistant_pb2.UpdateProfileRequest, _assistant_pb2.Profile]  # type: ignore[assignment]
+    """Enables or disables a profile, or makes it the default."""
+    SetLimits: _aio.UnaryUnaryMultiCallable[_assistant_pb2.SetLimitsRequest, _assistant_pb2.SetLimitsResponse]  # type: ignore[assignment]
+    """Sets the overall budget."""
+    SetKey: _aio.UnaryUnaryMultiCallable[_assistant_pb2.SetKeyRequest, _assistant_pb2.StoredKey]  # type: ignore[assignment]
+    """Stores a key in a private file. No call ever returns one."""
+    RemoveKey: _aio.UnaryUnaryMultiCallable[_assistant_pb2.RemoveKeyRequest, _assistant_pb2.StoredKey]  # type: ignore[assignment]
+    """Removes a stored key."""
+    ListKeys: _aio.UnaryUnaryMultiCallable[_assistant_pb2.ListKeysRequest, _assistant_pb2.ListKeysResponse]  # type: ignore[assignment]
+    """Lists the names that have a stored key."""
     GetStatus: _aio.UnaryUnaryMultiCallable[_assistant_pb2.GetStatusRequest, _assistant_pb2.Status]  # type: ignore[assignment]
     """Describes the running daemon."""
     Shutdown: _aio.UnaryUnaryMultiCallable[_assistant_pb2.ShutdownRequest, _assistant_pb2.ShutdownResponse]  # type: ignore[assignment]
@@ -260,6 +300,80 @@ class AssistantServicer(metaclass=_abc_1.ABCMeta):
         """Stops its running turn, then removes the text from every file that Penny keeps. Its spending
         stays in the ledger, and its request ids stay used up.
         """
+
+    @_abc_1.abstractmethod
+    def ListProfiles(
+        self,
+        request: _assistant_pb2.ListProfilesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_assistant_pb2.ListProfilesResponse, _abc.Awaitable[_assistant_pb2.ListProfilesResponse]]:
+        """Lists every profile of the config, in one message."""
+
+    @_abc_1.abstractmethod
+    def ListPresets(
+        self,
+        request: _assistant_pb2.ListPresetsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_assistant_pb2.ListPresetsResponse, _abc.Awaitable[_assistant_pb2.ListPresetsResponse]]:
+        """Lists the providers whose address and rules Penny knows."""
+
+    @_abc_1.abstractmethod
+    def ListModels(
+        self,
+        request: _assistant_pb2.ListModelsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_assistant_pb2.ListModelsResponse, _abc.Awaitable[_assistant_pb2.ListModelsResponse]]:
+        """Asks a provider for all its models."""
+
+    @_abc_1.abstractmethod
+    def AddProfile(
+        self,
+        request: _assistant_pb2.AddProfileRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_assistant_pb2.Profile, _abc.Awaitable[_assistant_pb2.Profile]]:
+        """Writes a profile to the config. This and the next two keep the owner's comments, and change
+        nothing unless the result is valid.
+        """
+
+    @_abc_1.abstractmethod
+    def UpdateProfile(
+        self,
+        request: _assistant_pb2.UpdateProfileRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_assistant_pb2.Profile, _abc.Awaitable[_assistant_pb2.Profile]]:
+        """Enables or disables a profile, or makes it the default."""
+
+    @_abc_1.abstractmethod
+    def SetLimits(
+        self,
+        request: _assistant_pb2.SetLimitsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_assistant_pb2.SetLimitsResponse, _abc.Awaitable[_assistant_pb2.SetLimitsResponse]]:
+        """Sets the overall budget."""
+
+    @_abc_1.abstractmethod
+    def SetKey(
+        self,
+        request: _assistant_pb2.SetKeyRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_assistant_pb2.StoredKey, _abc.Awaitable[_assistant_pb2.StoredKey]]:
+        """Stores a key in a private file. No call ever returns one."""
+
+    @_abc_1.abstractmethod
+    def RemoveKey(
+        self,
+        request: _assistant_pb2.RemoveKeyRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_assistant_pb2.StoredKey, _abc.Awaitable[_assistant_pb2.StoredKey]]:
+        """Removes a stored key."""
+
+    @_abc_1.abstractmethod
+    def ListKeys(
+        self,
+        request: _assistant_pb2.ListKeysRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_assistant_pb2.ListKeysResponse, _abc.Awaitable[_assistant_pb2.ListKeysResponse]]:
+        """Lists the names that have a stored key."""
 
     @_abc_1.abstractmethod
     def GetStatus(

@@ -7,8 +7,6 @@ Examples:
 """
 
 import argparse
-import math
-from decimal import Decimal, InvalidOperation
 
 from penny.cli import parsing
 from penny.cli.output import say, warn
@@ -16,7 +14,7 @@ from penny.cli.protojson import print_json
 from penny.cli.session import connect
 from penny.cli.tables import bar, print_table
 from penny.limits import MAX_PAGE_SIZE
-from penny.money import MAX_DOLLARS, MICROS_PER_DOLLAR, WARNING_SHARE, counted_micros, dollars
+from penny.money import WARNING_SHARE, counted_micros, dollars
 from penny.v1 import assistant_pb2 as pb
 
 _BAR_WIDTH = 20
@@ -26,21 +24,16 @@ _HOLDS_SHOWN = 20
 def configure(parser: parsing.Parser) -> None:
     parsing.add_json(parser)
     parser.set_defaults(act=_show)
-    resolve = parsing.add_subcommand(parser.add_subparsers(metavar="COMMAND"), "resolve", "close unresolved holds")
+    resolve = parsing.add_subcommand(
+        parser.add_subparsers(metavar="COMMAND"), "resolve", "close unresolved holds", _resolve, with_json=True
+    )
     target = resolve.add_mutually_exclusive_group(required=True)
     target.add_argument("id", nargs="?", metavar="ID", help="the request whose hold to close")
     target.add_argument("--all", action="store_true", help="close them all")
     charge = resolve.add_mutually_exclusive_group(required=True)
-    charge.add_argument("--amount", type=_micros, metavar="DOLLARS", help="charge this much for each")
+    charge.add_argument("--amount", type=parsing.amount, metavar="DOLLARS", help="charge this much for each")
     charge.add_argument("--full", action="store_true", help="charge the whole hold")
     charge.add_argument("--estimate", action="store_true", help="charge an estimate from the stored text")
-    parsing.add_json(resolve)
-    resolve.set_defaults(act=_resolve)
-
-
-def run(arguments: argparse.Namespace) -> int:
-    arguments.act(arguments)
-    return 0
 
 
 def _show(arguments: argparse.Namespace) -> None:
@@ -98,13 +91,3 @@ def _resolve(arguments: argparse.Namespace) -> None:
             f"Closed {done.resolved} hold{'s' * (done.resolved != 1)} of {dollars(done.hold_micros)}, "
             f"and recorded {dollars(done.charged_micros)} as spent ({done.kind})."
         )
-
-
-def _micros(text: str) -> int:
-    try:
-        amount = Decimal(text.removeprefix("$"))
-        if 0 <= amount <= MAX_DOLLARS:
-            return math.ceil(amount * MICROS_PER_DOLLAR)
-    except InvalidOperation:
-        pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not an amount of dollars, such as 0.25")

@@ -22,19 +22,13 @@ STOP_TIMEOUT_S = 30
 
 def configure(parser: parsing.Parser) -> None:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    parsing.add_subcommand(commands, "start", "start the daemon, unless it is running").set_defaults(act=_start)
-    parsing.add_subcommand(commands, "stop", "stop the daemon; running turns get a few seconds").set_defaults(act=_stop)
-    status = parsing.add_subcommand(commands, "status", "describe the daemon; exit 7 if it is not running")
-    parsing.add_json(status)
-    status.set_defaults(act=_status)
-    logs = parsing.add_subcommand(commands, "logs", "print the end of the daemon's log")
+    parsing.add_subcommand(commands, "start", "start the daemon, unless it is running", _start)
+    parsing.add_subcommand(commands, "stop", "stop the daemon; running turns get a few seconds", _stop)
+    parsing.add_subcommand(
+        commands, "status", "describe the daemon; exit 7 if it is not running", _status, with_json=True
+    )
+    logs = parsing.add_subcommand(commands, "logs", "print the end of the daemon's log", _logs)
     logs.add_argument("--lines", type=parsing.whole_number, default=200, metavar="N", help="default: 200")
-    logs.set_defaults(act=_logs)
-
-
-def run(arguments: argparse.Namespace) -> int:
-    arguments.act(arguments)
-    return 0
 
 
 def _start(_: argparse.Namespace) -> None:

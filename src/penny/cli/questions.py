@@ -1,0 +1,68 @@
+"""Questions to the person at the terminal. They go to standard error, and piped answers work too."""
+
+import getpass
+import sys
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from penny.cli.output import note, one_line, warn
+from penny.cli.parsing import usage_error
+
+_LISTED = 40
+_T = TypeVar("_T")
+
+
+def ask(question: str, default: str = "") -> str:
+    while True:
+        print(one_line(f"{question} [{default}]:" if default else f"{question}:"), end=" ", file=sys.stderr, flush=True)
+        if answer := _line() or default:
+            return answer
+
+
+def ask_for(question: str, convert: Callable[[str], _T], default: str = "") -> _T:
+    while True:
+        try:
+            return convert(ask(question, default))
+        except ValueError as error:
+            warn(f"{error}.")
+
+
+def ask_secret(question: str) -> str:
+    try:
+        return getpass.getpass(f"{question} (hidden): ").strip() if sys.stdin.isatty() else _line()
+    except EOFError:
+        raise _ended() from None
+
+
+def confirm(question: str, default: bool) -> bool:
+    return ask(f"{question} (y/n)", "y" if default else "n").lower() in ("y", "yes")
+
+
+def choose(question: str, options: dict[str, str], default: str = "", *, allow_other: bool = False) -> str:
+    """`options` maps each name to a remark. A number, a name, or part of a name to narrow the list will do."""
+    shown: Sequence[str] = list(options)
+    while True:
+        for number, name in enumerate(shown[:_LISTED], 1):
+            note(f"{number:>3}. {one_line(name):<12} {options[name]}".rstrip(), "0")
+        if len(shown) > _LISTED:
+            note(f"     and {len(shown) - _LISTED} more: type part of a name to narrow the list")
+        answer = ask(question, default)
+        if answer.isdecimal() and 0 < int(answer) <= len(shown):
+            return shown[int(answer) - 1]
+        matching = [name for name in options if answer.lower() in name.lower()]
+        if exact := [name for name in matching if len(name) == len(answer)]:
+            return exact[0]
+        if allow_other and not matching and confirm(f"'{answer}' is not in the list. Use it anyway?", False):
+            return answer
+        shown = matching or list(options)
+
+
+def _line() -> str:
+    line = sys.stdin.buffer.readline().decode("utf-8-sig", "replace")
+    if not line:
+        raise _ended()
+    return line.strip()
+
+
+def _ended() -> Exception:
+    return usage_error("the input ended before the question was answered, and nothing was changed.")

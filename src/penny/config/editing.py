@@ -1,0 +1,120 @@
+"""Changes config.toml, and keeps the owner's comments and layout."""
+
+import tomllib
+from collections.abc import Mapping
+from typing import Any
+
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+
+from penny.config.loader import BUILT_IN_PROFILES, Config, ConfigFile
+from penny.config.presets import PRESETS
+from penny.config.prices import is_ollama_cloud
+from penny.config.schema import KEY_SOURCES, PRICE_KEYS
+from penny.errors import PennyError, Reason
+from penny.paths import make_private_folder, replace_private_file
+
+_HEADER = "# Penny's config. An edit applies from the next turn; `penny doctor` checks it.\n"
+_COMMENTS = {
+    "input_price": "dollars per million tokens",
+    "per_turn": "US dollars; the most that one turn may hold",
+    "daily": "US dollars, by the local calendar",
+    "api_key_env": "read where the daemon runs",
+}
+_HINTS = 'Also: system = "...", max_context_chars, max_output_tokens, temperature, reasoning_effort'
+# What a profile that is set up anew must not inherit from the one that it replaces.
+_REPLACED = ("protocol", "preset", "base_url", "extends", "enabled", "extra_headers", *PRICE_KEYS, *KEY_SOURCES)
+
+
+class Draft:
+    """The config with some changes, which reach the file only when they are saved whole and valid."""
+
+    def __init__(self, file: ConfigFile) -> None:
+        self._file = file
+        self._before = file.current()
+        try:
+            self._document: Any = tomlkit.parse(file.text() or _HEADER)
+        except TOMLKitError as error:
+            raise file.invalid(str(error)) from None
+
+    def add_profile(self, name: str, settings: Mapping[str, Any], *, replace: bool) -> None:
+        own = self._document.get("profiles", {})
+        if name in own and not replace:
+            raise PennyError(
+                Reason.INVALID_INPUT,
+                f"there is already a profile '{name}'. Choose another name, give --replace, or edit {self._file.path}.",
+            )
+        self._keep_default(otherwise=name)
+        preset = PRESETS.get(settings.get("preset", ""))
+        table = self._profile_table(name)
+        for key in _REPLACED:
+            table.pop(key, None)
+        _put(table, {**({"protocol": preset.protocol} if preset else {}), **settings})
+        is_server = preset and preset.is_local and preset.protocol != "local"
+        if is_server and "input_price" not in settings and not is_ollama_cloud(self.checked().profile(name)):
+            _put(table, {"input_price": 0, "output_price": 0})
+        if name not in own and hasattr(table, "add"):
+            table.add(tomlkit.comment(_HINTS))
+
+    def enable(self, name: str, is_enabled: bool) -> None:
+        name = self._before.profile(name).name
+        self._keep_default(otherwise=name)
+        is_built_in = name not in self._document.get("profiles", {})
+        _put(self._profile_table(name), (BUILT_IN_PROFILES[name] if is_built_in else {}) | {"enabled": is_enabled})
+
+    def make_default(self, name: str) -> None:
+        self._document["default_profile"] = name
+
+    def set_budget(self, limits: Mapping[str, float]) -> None:
+        _put(self._document.setdefault("budget", tomlkit.table()), limits)
+
+    def checked(self) -> Config:
+        try:
+            return self._file.parse(tomlkit.dumps(self._document))
+        except PennyError as error:
+            cause = error.message.removeprefix(f"{self._file.path}: ")
+            raise PennyError(Reason.INVALID_INPUT, f"{cause} The config is unchanged.") from None
+
+    def save(self) -> None:
+        self.checked()
+        path = self._file.path.resolve()  # It may be a link into a dotfiles repository.
+        try:
+            if not path.parent.exists():
+                make_private_folder(path.parent)
+            replace_private_file(path, tomlkit.dumps(self._document))
+        except OSError as error:
+            raise self._file.invalid(f"cannot be written: {error.strerror}") from None
+
+    def _keep_default(self, otherwise: str) -> None:
+        """A lone profile is the default without being named, and must stay so beside a second."""
+        if "default_profile" not in self._document:
+            default = self._before.default_profile if self._document.get("profiles") else otherwise
+            if default:
+                self.make_default(default)
+
+    def _profile_table(self, name: str) -> Any:
+        if "profiles" not in self._document:
+            self._document["profiles"] = tomlkit.table(is_super_table=True)
+        profiles = self._document["profiles"]
+        if name not in profiles:
+            profiles[name] = {}
+        return profiles[name]
+
+
+def parse_setting(text: str) -> dict[str, Any]:
+    """`key=value`, where a value that is not TOML is a string."""
+    key, equals, value = text.partition("=")
+    if not (equals and key.strip()):
+        raise PennyError(Reason.INVALID_INPUT, "write each setting as KEY=VALUE, such as temperature=0.2.")
+    try:
+        return {key.strip(): tomllib.loads(f"value = {value}")["value"]}
+    except tomllib.TOMLDecodeError:
+        return {key.strip(): value}
+
+
+def _put(table: Any, settings: Mapping[str, Any]) -> None:
+    for key, value in settings.items():
+        item = tomlkit.item(int(value) if isinstance(value, float) and value.is_integer() else value)
+        if key in _COMMENTS and key not in table and not isinstance(table, tomlkit.items.InlineTable):
+            item.comment(_COMMENTS[key])
+        table[key] = item

@@ -1,0 +1,189 @@
+"""Describes and sets up profiles, limits and keys."""
+
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from penny.config.keys import check_safe_to_send, clean_key
+from penny.config.loader import Config, Profile
+from penny.config.presets import PRESETS
+from penny.config.routes import Router, when_ready
+from penny.core.pricing import prompt_token_bound, worst_case_micros
+from penny.core.validation import check_name
+from penny.engine.workspace import Workspace
+from penny.errors import PennyError, Reason
+from penny.local import models as local_models
+from penny.money import MICROS_PER_DOLLAR
+from penny.providers.connections import Connections
+from penny.providers.listing import list_models
+from penny.v1 import assistant_pb2 as pb
+
+if TYPE_CHECKING:
+    from penny.config.editing import Draft
+
+
+async def list_profiles(workspace: Workspace, request: pb.ListProfilesRequest) -> pb.ListProfilesResponse:
+    config = workspace.config.current()
+    if request.names_only:
+        profiles = [_named(config, profile) for profile in config.profiles.values()]
+    else:
+        profiles = [await describe(workspace, config, name) for name in config.profiles]
+    return pb.ListProfilesResponse(profiles=profiles, config_path=str(workspace.config.path))
+
+
+async def list_presets() -> pb.ListPresetsResponse:
+    return pb.ListPresetsResponse(
+        presets=[
+            pb.Preset(name=p.name, title=p.title, protocol=p.protocol, base_url=p.base_url, is_local=p.is_local)
+            for p in PRESETS.values()
+        ]
+    )
+
+
+async def add(workspace: Workspace, request: pb.AddProfileRequest) -> pb.Profile:
+    draft = _draft_with(workspace, request)
+    old, new = workspace.config.current().profiles.get(request.name), draft.checked().profile(request.name)
+    if old and old.base_url != new.base_url and not request.key and old.name in workspace.router.keys.names():
+        raise PennyError(
+            Reason.INVALID_INPUT,
+            f"the key stored for '{old.name}' would go to a new address. Run `penny key remove {old.name}` first.",
+        )
+    if not request.validate_only:
+        if request.key:
+            clean_key(request.key, "the key", Reason.INVALID_INPUT)
+        draft.save()
+        if request.key:
+            workspace.router.keys.set(request.name, request.key)
+    return await describe(workspace, draft.checked(), request.name, has_key=bool(request.key))
+
+
+async def update(workspace: Workspace, request: pb.UpdateProfileRequest) -> pb.Profile:
+    check_name("name", request.name, required=True)
+    workspace.config.current().profile(request.name)
+    draft = _draft(workspace)
+    if request.HasField("enabled"):
+        draft.enable(request.name, request.enabled)
+    if request.make_default:
+        draft.make_default(request.name)
+    draft.save()
+    return await describe(workspace, draft.checked(), request.name)
+
+
+async def set_limits(workspace: Workspace, request: pb.SetLimitsRequest) -> pb.SetLimitsResponse:
+    draft = _draft(workspace)
+    draft.set_budget({f.name.removesuffix("_micros"): n / MICROS_PER_DOLLAR for f, n in request.ListFields()})
+    draft.save()
+    return pb.SetLimitsResponse()
+
+
+async def models(
+    workspace: Workspace, connections: Connections, request: pb.ListModelsRequest
+) -> pb.ListModelsResponse:
+    if request.HasField("draft"):
+        request.draft.model = request.draft.model or "unchosen"
+        profile = _draft_with(workspace, request.draft).checked().profile(request.draft.name)
+    else:
+        profile = workspace.config.current().profile(request.profile)
+    if profile.settings.protocol == "local":
+        sizes = local_models.KNOWN_MODELS.items()
+        return pb.ListModelsResponse(models=[pb.Model(name=name, download_bytes=size) for name, size in sizes])
+
+    async def key() -> str:
+        if not request.HasField("draft"):
+            return workspace.router.key(profile)
+        # Never a stored key: the draft's address may not be the one that it belongs to.
+        given = request.draft.key and clean_key(request.draft.key, "the key")
+        check_safe_to_send(profile, given)
+        return given
+
+    names = await list_models(connections, profile, await when_ready(key))
+    return pb.ListModelsResponse(models=[pb.Model(name=name) for name in names])
+
+
+async def set_key(workspace: Workspace, request: pb.SetKeyRequest) -> pb.StoredKey:
+    workspace.router.keys.set(request.profile, request.key)
+    return _stored_key(workspace, request.profile)
+
+
+async def remove_key(workspace: Workspace, request: pb.RemoveKeyRequest) -> pb.StoredKey:
+    workspace.router.keys.remove(request.profile)
+    return _stored_key(workspace, request.profile)
+
+
+async def list_keys(workspace: Workspace) -> pb.ListKeysResponse:
+    return pb.ListKeysResponse(keys=[_stored_key(workspace, name) for name in workspace.router.keys.names()])
+
+
+async def describe(workspace: Workspace, config: Config, name: str, *, has_key: bool = False) -> pb.Profile:
+    """Key commands are not run: that might make a password manager prompt."""
+    profile = config.profile(name)
+    described = _named(config, profile)
+    described.key_source = "stored" if has_key else _key_source(workspace.router, profile)
+
+    async def check() -> None:
+        route = workspace.router.route(profile, workspace.now_ms())
+        described.input_price, described.output_price = float(route.prices.base.input), float(route.prices.base.output)
+        described.max_context_chars, described.max_output_tokens = route.max_context_chars, route.max_output_tokens
+        shortest = prompt_token_bound([profile.settings.system, ""])
+        described.least_hold_micros = worst_case_micros(route.prices, shortest, route.billable_output_tokens)
+        if profile.settings.protocol == "local":
+            local_models.check_available(profile.settings.model)
+        elif not (has_key or profile.settings.api_key_command):
+            workspace.router.key(profile)
+
+    try:
+        await when_ready(check)
+    except PennyError as error:
+        described.problem_reason, described.problem = error.reason, error.message
+    return described
+
+
+def _named(config: Config, profile: Profile) -> pb.Profile:
+    settings = profile.settings
+    return pb.Profile(
+        name=profile.name,
+        protocol=settings.protocol,
+        model=settings.model,
+        base_url="" if settings.protocol == "local" else profile.base_url.partition("?")[0],
+        enabled=settings.enabled,
+        is_default=profile.name == config.default_profile,
+    )
+
+
+def _key_source(router: Router, profile: Profile) -> str:
+    if profile.settings.api_key_command:
+        return "command"
+    if set(profile.key_names) & set(router.keys.names()):
+        return "stored"
+    return "environment" if profile.settings.api_key_env else ""
+
+
+def _stored_key(workspace: Workspace, name: str) -> pb.StoredKey:
+    key = pb.StoredKey(profile=name)
+    with suppress(PennyError):
+        key.is_used = not workspace.config.current().profile(name).settings.api_key_command
+    return key
+
+
+def _draft(workspace: Workspace) -> "Draft":
+    from penny.config.editing import Draft  # tomlkit is slow to import, and rarely needed.
+
+    return Draft(workspace.config)
+
+
+def _draft_with(workspace: Workspace, request: pb.AddProfileRequest) -> "Draft":
+    from penny.config.editing import parse_setting
+
+    check_name("name", request.name, required=True)
+    not_settings = ("name", "key", "settings", "make_default", "replace", "validate_only")
+    settings: dict[str, Any] = {f.name: value for f, value in request.ListFields() if f.name not in not_settings}
+    if not settings.keys() & {"preset", "protocol", "extends"}:
+        settings = ({"preset": request.name} if request.name in PRESETS else {"protocol": "openai"}) | settings
+    if settings.get("preset", "local") not in PRESETS:
+        raise PennyError(Reason.INVALID_INPUT, f"the preset must be one of: {', '.join(PRESETS)}.")
+    for text in request.settings:
+        settings |= parse_setting(text)
+    draft = _draft(workspace)
+    draft.add_profile(request.name, settings, replace=request.replace)
+    if request.make_default:
+        draft.make_default(request.name)
+    return draft

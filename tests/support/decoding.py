@@ -1,0 +1,42 @@
+"""Runs the real runner on bytes in memory, where a test needs exact chunks or thousands of responses."""
+
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import httpx
+
+from penny.config.keys import KeyFolder
+from penny.config.loader import ConfigFile
+from penny.config.routes import Router
+from penny.core.context import Message
+from penny.providers.protocol import Call
+from penny.providers.runner import Generation
+from penny.v1 import assistant_pb2 as pb
+
+
+def call_for(protocol):
+    settings = f'protocol="{protocol}"\nmodel="m"\ninput_price=1\noutput_price=1\nmax_retries=0'
+    profile = ConfigFile(Path()).parse(f"[profiles.p]\n{settings}").profile("p")
+    return Call(Router(KeyFolder(Path())).route(profile, 0), "", [Message("user", "hi")])
+
+
+class _Canned(httpx.AsyncByteStream):
+    def __init__(self, status, headers, chunks):
+        self.status, self.headers, self.chunks = status, headers, chunks
+
+    async def __aiter__(self):
+        for chunk in self.chunks:
+            yield chunk
+
+    @asynccontextmanager
+    async def send(self, request, unix_socket):
+        yield httpx.Response(self.status, headers=self.headers, stream=self)
+
+
+async def decode(call, chunks, headers, status=200):
+    """The state, the reason, the text and the token counts."""
+    generation = Generation(call, lambda is_reasoning, text: text.encode())
+    ending = await generation.run(_Canned(status, headers, chunks))
+    usage = generation.decoder.usage
+    counts = usage and (usage.input_tokens, usage.cached_input_tokens, usage.output_tokens)
+    return pb.State.Name(ending.state), ending.reason, generation.answer.text, counts
