@@ -2,15 +2,19 @@
 
 import os
 import platform
+import re
 import sqlite3
 import statistics
 import subprocess
 import sys
+import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from pathlib import Path
 from typing import NamedTuple
 
+from penny.v1 import assistant_pb2 as pb
 from tests.support.home import Home
 
 # So that a benchmark's own spending never ends it. Holds are still taken and checked.
@@ -69,6 +73,33 @@ def admission_ms(home: Home, text: str = "hi", **options: object) -> float:
     elapsed = milliseconds(lambda: next(events))
     list(events)
     return elapsed
+
+
+def delays_ms(events: Iterable[pb.Event]) -> Iterator[float]:
+    """How long each delta of a paced reply took from the provider to here."""
+    for event in events:
+        now = time.monotonic()
+        yield from ((now - float(sent)) * 1000 for sent in event.output.text.split())
+
+
+@contextmanager
+def stream_meanwhile(home: Home) -> Iterator[list[float]]:
+    """Keeps a turn streaming, and collects its delays."""
+    delays: list[float] = []
+    stream = home.client.submit(text="chunks=100000 pace=0.05")
+    events = iter(stream)
+    next(events)
+    reader = threading.Thread(target=lambda: delays.extend(delays_ms(events)))
+    reader.start()
+    try:
+        yield delays
+    finally:
+        home.client.stop(stream.request_id)
+        reader.join()
+
+
+def memory_mib(pid: int, field: str = "VmRSS") -> float:
+    return int(re.findall(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
 
 
 def heading(*cells: str) -> None:

@@ -8,6 +8,10 @@ MAX_RPC_BYTES = 64 * 2**20
 # A longer delta is split, so that events fit any gRPC client's default message size.
 MAX_DELTA_CHARS = 64_000
 MAX_PROVIDER_FRAME_BYTES = 16 * 2**20
+# One conversation of a JSON export, or one line of Penny's own. The file itself may be of any size.
+MAX_IMPORT_ITEM_CHARS = 32_000_000
+# The newest format of `penny export` that this release reads, and the one it writes.
+EXPORT_VERSION = 1
 DEFAULT_PAGE_SIZE = 50
 MAX_PAGE_SIZE = 1000
 # How long running turns get to finish when the daemon is asked to shut down.

@@ -7,7 +7,8 @@ import threading
 from collections.abc import Iterator
 
 from penny.cli.output import complain, note, warn
-from penny.cli.views import choose_view
+from penny.cli.terminal import TerminalView
+from penny.cli.views import JsonView, View
 from penny.client import Client, EventStream, PennyError, Reason
 from penny.money import dollars
 from penny.v1 import assistant_pb2 as pb
@@ -19,18 +20,16 @@ _STOP_RETRY_S = 0.02
 
 def follow(client: Client, stream: EventStream, *, as_json: bool, raw: bool, is_ours: bool) -> int:
     """`is_ours` makes Ctrl-C stop the turn. Otherwise it only leaves."""
-    view = choose_view(as_json=as_json, raw=raw)
-    accepted = pb.Accepted()
+    view = JsonView() if as_json else TerminalView(raw=raw) if sys.stdout.isatty() else View()
     with _stop_on_ctrl_c(client, stream.request_id, is_ours) as pressed, contextlib.closing(view):
         for event in stream:
             if event.HasField("accepted"):
-                accepted = event.accepted
-                announce(accepted, is_new=stream.replayed is False, is_replayed=bool(stream.replayed))
-                _await_model(client, accepted)
+                announce(event.accepted, is_new=stream.replayed is False, is_replayed=bool(stream.replayed))
+                _await_model(client, event.accepted)
             view.show(event)
     # With the cursor past the end there was no outcome to read, and stopping a finished turn only reports it.
     outcome = stream.outcome or client.stop(stream.request_id).outcome
-    _report(accepted, outcome, stream.request_id, with_footer=view.is_for_person)
+    _report(stream.accepted or pb.Accepted(), outcome, stream.request_id, with_footer=view.is_for_person)
     return EXIT_CTRL_C if pressed.is_set() and outcome.state == pb.STOPPED else EXIT_CODES[outcome.state]
 
 

@@ -101,6 +101,16 @@ def add_conversation_choice(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_conversation(parser: argparse.ArgumentParser, *, required: bool) -> None:
+    meaning = "a name, an id, or the start of one" + ("" if required else "; default: the one last used")
+    parser.add_argument("conversation", nargs=None if required else "?", metavar="CONVERSATION", help=meaning)
+
+
+def add_limit(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--limit", type=whole_number, default=20, metavar="N", help="how many to show; default: 20")
+    parser.add_argument("--all", dest="limit", action="store_const", const=0, help="show them all")
+
+
 def add_profile(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-m", "--profile", metavar="PROFILE", help="default: the conversation's last, else the default")
 

@@ -9,23 +9,29 @@ from penny.v1 import assistant_pb2 as pb
 
 
 @contextmanager
-def byte_progress(label: str) -> Iterator[Callable[[int, int], None]]:
+def byte_progress(label: str, *, in_bytes: bool = True) -> Iterator[Callable[[int, int], None]]:
     """Yields a function of the bytes done and the total."""
     if not sys.stderr.isatty():
         yield lambda done, total: None
         return
     from rich.console import Console
-    from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeRemainingColumn
+    from rich.progress import BarColumn, DownloadColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(),
-        DownloadColumn(),
+        DownloadColumn() if in_bytes else TaskProgressColumn(),
         TimeRemainingColumn(),
     )
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
         task = progress.add_task(one_line(label), total=None)
         yield lambda done, total: progress.update(task, completed=done, total=total or None)
+
+
+@contextmanager
+def share_progress(label: str) -> Iterator[Callable[[float], None]]:
+    with byte_progress(label, in_bytes=False) as advance:
+        yield lambda share: advance(int(share * 1000), 1000)
 
 
 def show_download(reports: Iterable[pb.DownloadProgress]) -> None:

@@ -9,9 +9,9 @@ from penny.cli.output import one_line
 def print_table(rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> None:
     """`right` holds the indexes of the columns that align right."""
     cells = [[one_line(cell) for cell in row] for row in rows]
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    widths = [max(map(width, column)) for column in zip(*cells, strict=True)]
     for row in cells:
-        gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
+        gaps = [" " * (room - width(cell)) for cell, room in zip(row, widths, strict=True)]
         print("  ".join(gaps[i] + cell if i in right else cell + gaps[i] for i, cell in enumerate(row)).rstrip())
 
 
@@ -20,13 +20,13 @@ def shortened(text: str, chars: int) -> str:
     return line if len(line) <= chars else line[: chars - 1] + "…"
 
 
-def bar(parts: Sequence[tuple[int, str]], whole: int, width: int, empty: str = "") -> str:
+def bar(parts: Sequence[tuple[int, str]], whole: int, length: int, empty: str = "") -> str:
     """Each part is an amount and the character that draws it. Any amount above zero shows."""
-    drawn = "".join(mark * max(1, round(amount * width / max(whole, 1))) for amount, mark in parts if amount)
-    return drawn[:width] + empty * (width - len(drawn))
+    drawn = "".join(mark * max(1, round(amount * length / max(whole, 1))) for amount, mark in parts if amount)
+    return drawn[:length] + empty * (length - len(drawn))
 
 
-def _width(text: str) -> int:
+def width(text: str) -> int:
     if text.isascii():
         return len(text)
     return sum(0 if combining(char) else 2 if east_asian_width(char) in "WF" else 1 for char in text)

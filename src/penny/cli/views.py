@@ -1,8 +1,7 @@
-"""The ways to put an answer on standard output."""
+"""The ways to put an answer on standard output for a program."""
 
 import sys
 
-from penny.cli.output import printable
 from penny.v1 import assistant_pb2 as pb
 
 
@@ -14,13 +13,13 @@ class View:
 
     def show(self, event: pb.Event) -> None:
         if text := event.output.text:
-            self._write(text)
+            self.write(text)
 
     def close(self) -> None:
         if not self._ends_line:
-            self._write("\n")
+            self.write("\n")
 
-    def _write(self, text: str) -> None:
+    def write(self, text: str) -> None:
         sys.stdout.write(text)
         sys.stdout.flush()
         self._ends_line = text.endswith("\n")
@@ -31,16 +30,3 @@ class JsonView(View):
         from penny.cli.protojson import print_json
 
         print_json(event)
-
-
-class TerminalView(View):
-    is_for_person = True
-
-    def _write(self, text: str) -> None:
-        super()._write(printable(text))
-
-
-def choose_view(*, as_json: bool, raw: bool) -> View:
-    if as_json:
-        return JsonView()
-    return TerminalView() if sys.stdout.isatty() else View()

@@ -65,6 +65,7 @@ class Cursor:
         self.last_seq = request.after_seq
         # Whether a Submit met an existing execution. None until the daemon has answered.
         self.replayed: bool | None = None
+        self.accepted: pb.Accepted | None = None
         self.outcome: pb.Outcome | None = None
         self._first_request = request
         self._failures = 0
@@ -82,7 +83,9 @@ class Cursor:
         if event.seq != self.last_seq + 1:
             raise PennyError(Reason.INTERNAL, f"the daemon sent event {event.seq} after event {self.last_seq}.")
         self.last_seq, self._failures = event.seq, 0
-        if event.HasField("outcome"):
+        if event.HasField("accepted"):
+            self.accepted = event.accepted
+        elif event.HasField("outcome"):
             self.outcome = event.outcome
 
     def _check_ended(self) -> None:

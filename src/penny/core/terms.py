@@ -49,7 +49,7 @@ def index_text(text: str) -> str:
 def recall_terms(text: str) -> list[str]:
     """A bounded list of telling words. An identifier counts both whole and in parts."""
     head, tail = text[:_QUERY_END_CHARS], text[_QUERY_END_CHARS:][-_QUERY_END_CHARS:]
-    found = (part for term in search_terms(f"{head}\n{tail}") for part in (term, *_JOINER.split(term)))
+    found = (part for term in _terms(f"{head}\n{tail}") for part in (term, *_JOINER.split(term)))
     terms = [term for term in dict.fromkeys(found) if term and term not in _STOP_WORDS]
     if len(terms) <= MAX_QUERY_TERMS:
         past_forms = (_PAST_FORMS[term] for term in terms if term in _PAST_FORMS)
@@ -60,7 +60,13 @@ def recall_terms(text: str) -> list[str]:
     return [*terms[:edge], *middle[: MAX_QUERY_TERMS - 2 * edge], *terms[-edge:]]
 
 
-def search_terms(text: str) -> list[str]:
+def query_terms(query: str) -> list[str]:
+    """What a search must find. Common words count only when there is nothing else."""
+    terms = _terms(query[: 2 * _QUERY_END_CHARS])
+    return ([term for term in terms if term not in _STOP_WORDS] or terms)[:MAX_QUERY_TERMS]
+
+
+def _terms(text: str) -> list[str]:
     spaced = _UNSPACED.sub(lambda run: f" {_pairs(run[0]) or run[0]} ", unicodedata.normalize("NFKC", text))
     found = (term[:_MAX_TERM_CHARS] for term in _TERM.findall(spaced.lower()))
     return list(dict.fromkeys(term for term in found if term.strip("_")))

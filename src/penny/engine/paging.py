@@ -1,9 +1,15 @@
 """Page sizes and tokens. A token is the position after the last item, in numbers that only its RPC can read."""
 
-from typing import Protocol
+from collections.abc import Callable, Sequence
+from typing import Protocol, TypeVar
 
 from penny.errors import PennyError, Reason
 from penny.limits import DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE
+
+# Past every key and time.
+END = 2**62
+
+_T = TypeVar("_T")
 
 
 class Paged(Protocol):
@@ -27,3 +33,8 @@ def position(request: Paged, *start: int) -> tuple[int, ...]:
 
 def token(*numbers: int) -> str:
     return ".".join(map(str, numbers))
+
+
+def cut(items: Sequence[_T], size: int, place: Callable[[_T], Sequence[int]]) -> tuple[Sequence[_T], str]:
+    """Given one item more than a page, if there is one, returns the page and the next page's token."""
+    return items[:size], token(*place(items[size - 1])) if len(items) > size else ""

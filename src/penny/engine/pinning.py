@@ -56,10 +56,8 @@ async def list_active(workspace: Workspace, request: pb.ListPinsRequest) -> pb.L
     def read(db: Db) -> pb.ListPinsResponse:
         key = conversations.require(db, request.conversation).key if request.conversation else 0
         found = [pin for pin in pins.active(db, key) if pin.key > after]
-        return pb.ListPinsResponse(
-            pins=[pin.message() for pin in found[:size]],
-            next_page_token=paging.token(found[size - 1].key) if len(found) > size else "",
-        )
+        page, token = paging.cut(found, size, lambda pin: [pin.key])
+        return pb.ListPinsResponse(pins=[pin.message() for pin in page], next_page_token=token)
 
     return await workspace.database.read(read)
 

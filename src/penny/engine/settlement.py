@@ -40,9 +40,7 @@ def settle(db: Db, turn: Turn, hold: ledger.Hold, deltas: Sequence[Delta], concl
 
     conversation = conversations.get(db, turn.conversation)
     if turn.first_attempt and turn.exchange:
-        for attempt in turns.standing_attempts(db, conversation.key, turn.first_attempt):
-            if attempt.key != turn.key:
-                conversation = history.replace(db, conversation, attempt)
+        conversation = history.supersede(db, conversation, turn)
     conversations.save(db, history.absorb(db, conversation, turn))
     return outcome
 

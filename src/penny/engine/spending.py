@@ -24,13 +24,14 @@ async def budget(workspace: Workspace, request: pb.GetBudgetRequest) -> pb.Budge
     def read(db: Db) -> pb.Budget:
         today = ledger.today(db, workspace.now_ms())
         totals = ledger.totals(db, today)
-        found, holds = meters(overall, totals, today), ledger.unresolved(db, after, size + 1)
+        found = meters(overall, totals, today)
+        holds, token = paging.cut(ledger.unresolved(db, after, size + 1), size, lambda keyed: [keyed[0]])
         response = pb.Budget(
             per_turn_micros=overall.per_turn or 0,
             daily=found["daily"],
             monthly=found["monthly"],
-            unresolved_holds=[hold for _, hold in holds[:size]],
-            next_page_token=paging.token(holds[size - 1][0]) if len(holds) > size else "",
+            unresolved_holds=[hold for _, hold in holds],
+            next_page_token=token,
         )
         for allowance in by_profile:
             own = meters(allowance, totals, today)

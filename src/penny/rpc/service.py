@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 
 from penny import __version__
-from penny.engine import deletion, library, pinning, profiles, prompts, spending
+from penny.engine import archive, deletion, diagnosis, forking, library, pinning, profiles, prompts, spending
 from penny.engine.execution import events_after
 from penny.engine.turns import Turns
 from penny.engine.workspace import Workspace
@@ -28,6 +28,9 @@ def methods(
 
     async def watch_download(request: pb.WatchDownloadRequest, _: str) -> Stream:
         return Stream(turns.watch_download(request.request_id))
+
+    async def backup(_: pb.BackupRequest, __: str) -> Stream:
+        return Stream(archive.backup(workspace.database))
 
     async def get_status(_: pb.GetStatusRequest, __: str) -> pb.Status:
         status = pb.Status(
@@ -61,6 +64,14 @@ def methods(
         "AddPin": lambda request, _: pinning.add(workspace, request),
         "RemovePin": lambda request, _: pinning.remove(workspace, request),
         "ListPins": lambda request, _: pinning.list_active(workspace, request),
+        "ListConversations": lambda request, _: library.list_conversations(workspace, request),
+        "ListTurns": lambda request, _: library.list_turns(workspace, request),
+        "ListPrompts": lambda request, _: library.list_prompts(workspace, request),
+        "Search": lambda request, _: library.find_text(workspace, request),
+        "ForkConversation": lambda request, _: forking.fork(workspace, request),
+        "RenameConversation": lambda request, _: forking.rename(workspace, request),
+        "Import": lambda request, _: archive.add(workspace, request),
+        "Backup": backup,
         "DeleteConversation": lambda request, _: deletion.delete(workspace, turns, request),
         "ListProfiles": lambda request, _: profiles.list_profiles(workspace, request),
         "ListPresets": lambda *_: profiles.list_presets(),
@@ -71,6 +82,7 @@ def methods(
         "SetKey": lambda request, _: profiles.set_key(workspace, request),
         "RemoveKey": lambda request, _: profiles.remove_key(workspace, request),
         "ListKeys": lambda *_: profiles.list_keys(workspace),
+        "Diagnose": lambda *_: diagnosis.diagnose(workspace),
         "GetStatus": get_status,
         "Shutdown": shutdown,
     }

@@ -41,6 +41,7 @@ class Conversation(NamedTuple):
             state=self.last_state,
             system=self.system,
             ancestors=self.ancestors.split(),
+            origin=self.origin or "",
         )
 
 
@@ -75,6 +76,25 @@ def locate(db: Db, typed: str) -> Conversation:
         if matches:
             return matches[0]
     return require(db, typed)
+
+
+def by_origin(db: Db, origin: str) -> Conversation | None:
+    return next(iter(select(db, "origin = ?", origin)), None)
+
+
+def used_before(db: Db, updated_ms: int, key: int, limit: int) -> list[Conversation]:
+    return select(db, "(updated_ms, key) < (?, ?) ORDER BY updated_ms DESC, key DESC LIMIT ?", updated_ms, key, limit)
+
+
+def stored_after(db: Db, key: int, limit: int) -> list[Conversation]:
+    return select(db, "key > ? ORDER BY key LIMIT ?", key, limit)
+
+
+def rename(db: Db, conversation: Conversation, name: str) -> Conversation:
+    if name and (other := find(db, name)) and other.key != conversation.key:
+        raise PennyError(Reason.INVALID_INPUT, f"'{name}' already names another conversation. Choose another name.")
+    db.execute("UPDATE conversations SET name = ? WHERE key = ?", (name or None, conversation.key))
+    return conversation._replace(name=name or None)
 
 
 def forks_of(db: Db, conversation: Conversation) -> list[Conversation]:

@@ -26,7 +26,7 @@ def erase_rows(db: Db, conversation: int) -> None:
 
 def rewrite(db: Db, path: Path) -> None:
     """Deleted words linger in old segments of the index, and in the slack of pages that were once rearranged."""
-    for backup in schema.migration_backups(path):
+    for backup in schema.own_backups(path):
         backup.unlink(missing_ok=True)
     db.execute("INSERT INTO words (words) VALUES ('optimize')")
     db.execute("VACUUM")

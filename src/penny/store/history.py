@@ -7,6 +7,7 @@ from penny.core.history import Exchange, Span
 from penny.core.passages import split_passages
 from penny.core.terms import index_text, is_lone_character
 from penny.core.validation import is_blank
+from penny.store import turns
 from penny.store.connection import Db
 from penny.store.conversations import Conversation
 from penny.store.turns import Turn
@@ -61,6 +62,12 @@ def unindex(db: Db, conversation: int) -> None:
     db.execute("DELETE FROM passages WHERE key BETWEEN ? AND ?", keys)
 
 
+def append(db: Db, conversation: Conversation, turn: Turn) -> Conversation:
+    """Add a turn that ended elsewhere. Returns the conversation with its new totals, for the caller to save."""
+    turn = turns.insert(db, turn._replace(conversation=conversation.key))
+    return absorb(db, conversation._replace(turn_count=turn.number), turn)
+
+
 def without(conversation: Conversation, turn: Turn) -> Conversation:
     """The conversation's totals with one turn left out."""
     if exchange := turn.exchange:
@@ -71,14 +78,17 @@ def without(conversation: Conversation, turn: Turn) -> Conversation:
     return conversation
 
 
-def replace(db: Db, conversation: Conversation, turn: Turn) -> Conversation:
-    """Leave an attempt out of later context. Returns the conversation with its new totals."""
-    db.execute("UPDATE turns SET replaced = 1 WHERE key = ?", (turn.key,))
-    db.execute(
-        "UPDATE passages SET salience = NULL WHERE key BETWEEN ? AND ? AND turn = ?",
-        (*key_range(conversation.key), turn.number),
-    )
-    return without(conversation, turn)
+def supersede(db: Db, conversation: Conversation, retry: Turn) -> Conversation:
+    """Leave the earlier attempts out of later context. Returns the conversation with its new totals."""
+    for attempt in turns.standing_attempts(db, conversation.key, retry.first_attempt or 0):
+        if attempt.number != retry.number:
+            db.execute("UPDATE turns SET replaced = 1 WHERE key = ?", (attempt.key,))
+            db.execute(
+                "UPDATE passages SET salience = NULL WHERE key BETWEEN ? AND ? AND turn = ?",
+                (*key_range(conversation.key), attempt.number),
+            )
+            conversation = without(conversation, attempt)
+    return conversation
 
 
 class StoredHistory:

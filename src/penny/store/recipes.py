@@ -47,7 +47,9 @@ def record(
 
 def rebuild(db: Db, turn: Turn) -> Prompt:
     if turn.recipe is None:
-        raise PennyError(Reason.NOT_FOUND, "this turn was imported, and the prompt it was sent with was not.")
+        raise PennyError(
+            Reason.NOT_FOUND, "this turn was imported, and an export does not hold the prompt that it was sent with."
+        )
     recipe = msgspec.msgpack.decode(turn.recipe, type=_Recipe)
     frame = _Frame()
     if turn.frame is not None:

@@ -39,8 +39,8 @@ def inspect(path: Path, *, check_pages: bool) -> int:
         return int(version)
 
 
-def find_damage(db: Db) -> str | None:
-    (verdict,) = db.execute("PRAGMA quick_check(1)").fetchone()
+def find_damage(db: Db, *, thorough: bool = False) -> str | None:
+    (verdict,) = db.execute("PRAGMA integrity_check(1)" if thorough else "PRAGMA quick_check(1)").fetchone()
     return None if verdict == "ok" else " ".join(verdict.split())
 
 
@@ -49,7 +49,7 @@ def migrate(db: Db, path: Path, version: int) -> None:
     if version == len(MIGRATIONS):
         return
     if version:
-        copy_store(db, path.with_name(f"{path.name}.v{version}.backup"))
+        copy_store(db, backup_path(path, f"v{version}"))
     steps = "\n".join(step.read_text(encoding="utf-8") for step in MIGRATIONS[version:])
     try:
         db.executescript(
@@ -60,8 +60,13 @@ def migrate(db: Db, path: Path, version: int) -> None:
         db.rollback()
 
 
-def migration_backups(path: Path) -> list[Path]:
-    return sorted(path.parent.glob(f"*{path.name}.v*.backup*"))
+def backup_path(path: Path, label: str) -> Path:
+    return path.with_name(f"{path.name}.{label}.backup")
+
+
+def own_backups(path: Path) -> list[Path]:
+    """Those made before a migration, and any that a crash left half made or half sent."""
+    return [found for label in ("v[0-9]*", "sending") for found in path.parent.glob(f"*{path.name}.{label}.backup*")]
 
 
 def copy_store(db: Db, target: Path) -> None:

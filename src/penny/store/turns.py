@@ -48,6 +48,28 @@ class Turn(NamedTuple):
             return None
         return Exchange.of(self.number, self.text, self.answer, self.state)
 
+    def message(self, *, for_archive: bool = False) -> pb.Turn:
+        message = pb.Turn(
+            number=self.number,
+            request_id=self.request_id or "",
+            text=self.text,
+            answer=self.answer,
+            reasoning=self.reasoning,
+            state=self.state,
+            outcome=None if self.outcome is None else pb.Outcome.FromString(self.outcome),
+            profile=self.profile,
+            model=self.model,
+            created_at_ms=self.created_ms,
+            replaced=self.replaced,
+            first_attempt=self.first_attempt or 0,
+            json_schema=self.json_schema,
+        )
+        if for_archive and self.accepted:
+            message.replay.accepted.ParseFromString(self.accepted)
+            message.replay.fingerprint = (self.fingerprint or b"").hex()
+            message.replay.cuts.extend(self.packed.lengths())
+        return message
+
 
 _SELECT = f"SELECT {', '.join(Turn._fields)} FROM turns"
 _INSERT = f"INSERT INTO turns ({', '.join(Turn._fields[:-1])}) VALUES ({', '.join('?' * len(Turn._fields[:-1]))})"
@@ -65,6 +87,20 @@ def by_number(db: Db, conversation: int, number: int) -> Turn:
     for turn in select(db, "conversation = ? AND number = ?", conversation, number):
         return turn
     raise PennyError(Reason.NOT_FOUND, f"the conversation has no turn {number}. See `penny show`.")
+
+
+def between(db: Db, conversation: int, first: int, last: int) -> Iterable[Turn]:
+    return select(db, "conversation = ? AND number BETWEEN ? AND ? ORDER BY number", conversation, first, last)
+
+
+def prompts_before(db: Db, key: int, max_chars: int, limit: int) -> list[tuple[int, str]]:
+    """What was asked here, with each turn's key, newest first."""
+    query = "SELECT key, text FROM turns WHERE key < ? AND hold IS NOT NULL AND length(text) <= ? ORDER BY key DESC"
+    return db.execute(f"{query} LIMIT ?", (key, max_chars, limit)).fetchall()
+
+
+def is_stored(db: Db, request_id: str) -> bool:
+    return db.execute("SELECT 1 FROM turns WHERE request_id = ?", (request_id,)).fetchone() is not None
 
 
 def standing_attempts(db: Db, conversation: int, first_attempt: int) -> list[Turn]:

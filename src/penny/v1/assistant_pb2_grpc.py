@@ -105,6 +105,46 @@ class AssistantStub:
                 request_serializer=penny_dot_v1_dot_assistant__pb2.ListPinsRequest.SerializeToString,
                 response_deserializer=penny_dot_v1_dot_assistant__pb2.ListPinsResponse.FromString,
                 _registered_method=True)
+        self.ListConversations = channel.unary_unary(
+                '/penny.v1.Assistant/ListConversations',
+                request_serializer=penny_dot_v1_dot_assistant__pb2.ListConversationsRequest.SerializeToString,
+                response_deserializer=penny_dot_v1_dot_assistant__pb2.ListConversationsResponse.FromString,
+                _registered_method=True)
+        self.ListTurns = channel.unary_unary(
+                '/penny.v1.Assistant/ListTurns',
+                request_serializer=penny_dot_v1_dot_assistant__pb2.ListTurnsRequest.SerializeToString,
+                response_deserializer=penny_dot_v1_dot_assistant__pb2.ListTurnsResponse.FromString,
+                _registered_method=True)
+        self.ListPrompts = channel.unary_unary(
+                '/penny.v1.Assistant/ListPrompts',
+                request_serializer=penny_dot_v1_dot_assistant__pb2.ListPromptsRequest.SerializeToString,
+                response_deserializer=penny_dot_v1_dot_assistant__pb2.ListPromptsResponse.FromString,
+                _registered_method=True)
+        self.Search = channel.unary_unary(
+                '/penny.v1.Assistant/Search',
+                request_serializer=penny_dot_v1_dot_assistant__pb2.SearchRequest.SerializeToString,
+                response_deserializer=penny_dot_v1_dot_assistant__pb2.SearchResponse.FromString,
+                _registered_method=True)
+        self.ForkConversation = channel.unary_unary(
+                '/penny.v1.Assistant/ForkConversation',
+                request_serializer=penny_dot_v1_dot_assistant__pb2.ForkConversationRequest.SerializeToString,
+                response_deserializer=penny_dot_v1_dot_assistant__pb2.Conversation.FromString,
+                _registered_method=True)
+        self.RenameConversation = channel.unary_unary(
+                '/penny.v1.Assistant/RenameConversation',
+                request_serializer=penny_dot_v1_dot_assistant__pb2.RenameConversationRequest.SerializeToString,
+                response_deserializer=penny_dot_v1_dot_assistant__pb2.Conversation.FromString,
+                _registered_method=True)
+        self.Import = channel.unary_unary(
+                '/penny.v1.Assistant/Import',
+                request_serializer=penny_dot_v1_dot_assistant__pb2.ImportRequest.SerializeToString,
+                response_deserializer=penny_dot_v1_dot_assistant__pb2.ImportResponse.FromString,
+                _registered_method=True)
+        self.Backup = channel.unary_stream(
+                '/penny.v1.Assistant/Backup',
+                request_serializer=penny_dot_v1_dot_assistant__pb2.BackupRequest.SerializeToString,
+                response_deserializer=penny_dot_v1_dot_assistant__pb2.BackupPiece.FromString,
+                _registered_method=True)
         self.DeleteConversation = channel.unary_unary(
                 '/penny.v1.Assistant/DeleteConversation',
                 request_serializer=penny_dot_v1_dot_assistant__pb2.DeleteConversationRequest.SerializeToString,
@@ -154,6 +194,11 @@ class AssistantStub:
                 '/penny.v1.Assistant/ListKeys',
                 request_serializer=penny_dot_v1_dot_assistant__pb2.ListKeysRequest.SerializeToString,
                 response_deserializer=penny_dot_v1_dot_assistant__pb2.ListKeysResponse.FromString,
+                _registered_method=True)
+        self.Diagnose = channel.unary_unary(
+                '/penny.v1.Assistant/Diagnose',
+                request_serializer=penny_dot_v1_dot_assistant__pb2.DiagnoseRequest.SerializeToString,
+                response_deserializer=penny_dot_v1_dot_assistant__pb2.DiagnoseResponse.FromString,
                 _registered_method=True)
         self.GetStatus = channel.unary_unary(
                 '/penny.v1.Assistant/GetStatus',
@@ -268,6 +313,63 @@ class AssistantServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListConversations(self, request, context):
+        """Lists conversations, the last used first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListTurns(self, request, context):
+        """Reads a conversation's turns, oldest first. A page ends early once it holds about 500,000
+        characters.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListPrompts(self, request, context):
+        """Lists what the owner has asked, newest first, for an input history.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Search(self, request, context):
+        """Finds passages that hold all the words of a text, best first. Any text is a valid query.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ForkConversation(self, request, context):
+        """Copies a conversation up to a turn, with its system text and pins.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RenameConversation(self, request, context):
+        """Gives a conversation a name, or takes it away.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Import(self, request, context):
+        """Adds history from elsewhere. It charges nothing, and adds nothing that is already here.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Backup(self, request, context):
+        """Sends a consistent copy of the store: an SQLite file, in pieces.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def DeleteConversation(self, request, context):
         """Stops its running turn, then removes the text from every file that Penny keeps. Its spending
         stays in the ledger, and its request ids stay used up.
@@ -335,6 +437,14 @@ class AssistantServicer:
 
     def ListKeys(self, request, context):
         """Lists the names that have a stored key.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Diagnose(self, request, context):
+        """Checks the config, keys, permissions, store and ledger. It runs key commands, and calls no
+        provider.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -417,6 +527,46 @@ def add_AssistantServicer_to_server(servicer, server):
                     request_deserializer=penny_dot_v1_dot_assistant__pb2.ListPinsRequest.FromString,
                     response_serializer=penny_dot_v1_dot_assistant__pb2.ListPinsResponse.SerializeToString,
             ),
+            'ListConversations': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListConversations,
+                    request_deserializer=penny_dot_v1_dot_assistant__pb2.ListConversationsRequest.FromString,
+                    response_serializer=penny_dot_v1_dot_assistant__pb2.ListConversationsResponse.SerializeToString,
+            ),
+            'ListTurns': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListTurns,
+                    request_deserializer=penny_dot_v1_dot_assistant__pb2.ListTurnsRequest.FromString,
+                    response_serializer=penny_dot_v1_dot_assistant__pb2.ListTurnsResponse.SerializeToString,
+            ),
+            'ListPrompts': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListPrompts,
+                    request_deserializer=penny_dot_v1_dot_assistant__pb2.ListPromptsRequest.FromString,
+                    response_serializer=penny_dot_v1_dot_assistant__pb2.ListPromptsResponse.SerializeToString,
+            ),
+            'Search': grpc.unary_unary_rpc_method_handler(
+                    servicer.Search,
+                    request_deserializer=penny_dot_v1_dot_assistant__pb2.SearchRequest.FromString,
+                    response_serializer=penny_dot_v1_dot_assistant__pb2.SearchResponse.SerializeToString,
+            ),
+            'ForkConversation': grpc.unary_unary_rpc_method_handler(
+                    servicer.ForkConversation,
+                    request_deserializer=penny_dot_v1_dot_assistant__pb2.ForkConversationRequest.FromString,
+                    response_serializer=penny_dot_v1_dot_assistant__pb2.Conversation.SerializeToString,
+            ),
+            'RenameConversation': grpc.unary_unary_rpc_method_handler(
+                    servicer.RenameConversation,
+                    request_deserializer=penny_dot_v1_dot_assistant__pb2.RenameConversationRequest.FromString,
+                    response_serializer=penny_dot_v1_dot_assistant__pb2.Conversation.SerializeToString,
+            ),
+            'Import': grpc.unary_unary_rpc_method_handler(
+                    servicer.Import,
+                    request_deserializer=penny_dot_v1_dot_assistant__pb2.ImportRequest.FromString,
+                    response_serializer=penny_dot_v1_dot_assistant__pb2.ImportResponse.SerializeToString,
+            ),
+            'Backup': grpc.unary_stream_rpc_method_handler(
+                    servicer.Backup,
+                    request_deserializer=penny_dot_v1_dot_assistant__pb2.BackupRequest.FromString,
+                    response_serializer=penny_dot_v1_dot_assistant__pb2.BackupPiece.SerializeToString,
+            ),
             'DeleteConversation': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteConversation,
                     request_deserializer=penny_dot_v1_dot_assistant__pb2.DeleteConversationRequest.FromString,
@@ -466,6 +616,11 @@ def add_AssistantServicer_to_server(servicer, server):
                     servicer.ListKeys,
                     request_deserializer=penny_dot_v1_dot_assistant__pb2.ListKeysRequest.FromString,
                     response_serializer=penny_dot_v1_dot_assistant__pb2.ListKeysResponse.SerializeToString,
+            ),
+            'Diagnose': grpc.unary_unary_rpc_method_handler(
+                    servicer.Diagnose,
+                    request_deserializer=penny_dot_v1_dot_assistant__pb2.DiagnoseRequest.FromString,
+                    response_serializer=penny_dot_v1_dot_assistant__pb2.DiagnoseResponse.SerializeToString,
             ),
             'GetStatus': grpc.unary_unary_rpc_method_handler(
                     servicer.GetStatus,
@@ -824,6 +979,222 @@ class Assistant:
             _registered_method=True)
 
     @staticmethod
+    def ListConversations(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/penny.v1.Assistant/ListConversations',
+            penny_dot_v1_dot_assistant__pb2.ListConversationsRequest.SerializeToString,
+            penny_dot_v1_dot_assistant__pb2.ListConversationsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListTurns(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/penny.v1.Assistant/ListTurns',
+            penny_dot_v1_dot_assistant__pb2.ListTurnsRequest.SerializeToString,
+            penny_dot_v1_dot_assistant__pb2.ListTurnsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListPrompts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/penny.v1.Assistant/ListPrompts',
+            penny_dot_v1_dot_assistant__pb2.ListPromptsRequest.SerializeToString,
+            penny_dot_v1_dot_assistant__pb2.ListPromptsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Search(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/penny.v1.Assistant/Search',
+            penny_dot_v1_dot_assistant__pb2.SearchRequest.SerializeToString,
+            penny_dot_v1_dot_assistant__pb2.SearchResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ForkConversation(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/penny.v1.Assistant/ForkConversation',
+            penny_dot_v1_dot_assistant__pb2.ForkConversationRequest.SerializeToString,
+            penny_dot_v1_dot_assistant__pb2.Conversation.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RenameConversation(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/penny.v1.Assistant/RenameConversation',
+            penny_dot_v1_dot_assistant__pb2.RenameConversationRequest.SerializeToString,
+            penny_dot_v1_dot_assistant__pb2.Conversation.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Import(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/penny.v1.Assistant/Import',
+            penny_dot_v1_dot_assistant__pb2.ImportRequest.SerializeToString,
+            penny_dot_v1_dot_assistant__pb2.ImportResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Backup(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/penny.v1.Assistant/Backup',
+            penny_dot_v1_dot_assistant__pb2.BackupRequest.SerializeToString,
+            penny_dot_v1_dot_assistant__pb2.BackupPiece.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def DeleteConversation(request,
             target,
             options=(),
@@ -1083,6 +1454,33 @@ class Assistant:
             '/penny.v1.Assistant/ListKeys',
             penny_dot_v1_dot_assistant__pb2.ListKeysRequest.SerializeToString,
             penny_dot_v1_dot_assistant__pb2.ListKeysResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Diagnose(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/penny.v1.Assistant/Diagnose',
+            penny_dot_v1_dot_assistant__pb2.DiagnoseRequest.SerializeToString,
+            penny_dot_v1_dot_assistant__pb2.DiagnoseResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -73,6 +73,24 @@ class AssistantStub:
     """Takes a pin out of later prompts."""
     ListPins: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.ListPinsRequest, _assistant_pb2.ListPinsResponse]
     """Lists the global pins and a conversation's own, oldest first."""
+    ListConversations: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.ListConversationsRequest, _assistant_pb2.ListConversationsResponse]
+    """Lists conversations, the last used first."""
+    ListTurns: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.ListTurnsRequest, _assistant_pb2.ListTurnsResponse]
+    """Reads a conversation's turns, oldest first. A page ends early once it holds about 500,000
+    characters.
+    """
+    ListPrompts: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.ListPromptsRequest, _assistant_pb2.ListPromptsResponse]
+    """Lists what the owner has asked, newest first, for an input history."""
+    Search: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.SearchRequest, _assistant_pb2.SearchResponse]
+    """Finds passages that hold all the words of a text, best first. Any text is a valid query."""
+    ForkConversation: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.ForkConversationRequest, _assistant_pb2.Conversation]
+    """Copies a conversation up to a turn, with its system text and pins."""
+    RenameConversation: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.RenameConversationRequest, _assistant_pb2.Conversation]
+    """Gives a conversation a name, or takes it away."""
+    Import: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.ImportRequest, _assistant_pb2.ImportResponse]
+    """Adds history from elsewhere. It charges nothing, and adds nothing that is already here."""
+    Backup: _grpc.UnaryStreamMultiCallable[_assistant_pb2.BackupRequest, _assistant_pb2.BackupPiece]
+    """Sends a consistent copy of the store: an SQLite file, in pieces."""
     DeleteConversation: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.DeleteConversationRequest, _assistant_pb2.DeleteConversationResponse]
     """Stops its running turn, then removes the text from every file that Penny keeps. Its spending
     stays in the ledger, and its request ids stay used up.
@@ -97,6 +115,10 @@ class AssistantStub:
     """Removes a stored key."""
     ListKeys: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.ListKeysRequest, _assistant_pb2.ListKeysResponse]
     """Lists the names that have a stored key."""
+    Diagnose: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.DiagnoseRequest, _assistant_pb2.DiagnoseResponse]
+    """Checks the config, keys, permissions, store and ledger. It runs key commands, and calls no
+    provider.
+    """
     GetStatus: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.GetStatusRequest, _assistant_pb2.Status]
     """Describes the running daemon."""
     Shutdown: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.ShutdownRequest, _assistant_pb2.ShutdownResponse]
@@ -147,6 +169,24 @@ class AssistantAsyncStub(AssistantStub):
     """Takes a pin out of later prompts."""
     ListPins: _aio.UnaryUnaryMultiCallable[_assistant_pb2.ListPinsRequest, _assistant_pb2.ListPinsResponse]  # type: ignore[assignment]
     """Lists the global pins and a conversation's own, oldest first."""
+    ListConversations: _aio.UnaryUnaryMultiCallable[_assistant_pb2.ListConversationsRequest, _assistant_pb2.ListConversationsResponse]  # type: ignore[assignment]
+    """Lists conversations, the last used first."""
+    ListTurns: _aio.UnaryUnaryMultiCallable[_assistant_pb2.ListTurnsRequest, _assistant_pb2.ListTurnsResponse]  # type: ignore[assignment]
+    """Reads a conversation's turns, oldest first. A page ends early once it holds about 500,000
+    characters.
+    """
+    ListPrompts: _aio.UnaryUnaryMultiCallable[_assistant_pb2.ListPromptsRequest, _assistant_pb2.ListPromptsResponse]  # type: ignore[assignment]
+    """Lists what the owner has asked, newest first, for an input history."""
+    Search: _aio.UnaryUnaryMultiCallable[_assistant_pb2.SearchRequest, _assistant_pb2.SearchResponse]  # type: ignore[assignment]
+    """Finds passages that hold all the words of a text, best first. Any text is a valid query."""
+    ForkConversation: _aio.UnaryUnaryMultiCallable[_assistant_pb2.ForkConversationRequest, _assistant_pb2.Conversation]  # type: ignore[assignment]
+    """Copies a conversation up to a turn, with its system text and pins."""
+    RenameConversation: _aio.UnaryUnaryMultiCallable[_assistant_pb2.RenameConversationRequest, _assistant_pb2.Conversation]  # type: ignore[assignment]
+    """Gives a conversation a name, or takes it away."""
+    Import: _aio.UnaryUnaryMultiCallable[_assistant_pb2.ImportRequest, _assistant_pb2.ImportResponse]  # type: ignore[assignment]
+    """Adds history from elsewhere. It charges nothing, and adds nothing that is already here."""
+    Backup: _aio.UnaryStreamMultiCallable[_assistant_pb2.BackupRequest, _assistant_pb2.BackupPiece]  # type: ignore[assignment]
+    """Sends a consistent copy of the store: an SQLite file, in pieces."""
     DeleteConversation: _aio.UnaryUnaryMultiCallable[_assistant_pb2.DeleteConversationRequest, _assistant_pb2.DeleteConversationResponse]  # type: ignore[assignment]
     """Stops its running turn, then removes the text from every file that Penny keeps. Its spending
     stays in the ledger, and its request ids stay used up.
@@ -171,6 +211,10 @@ class AssistantAsyncStub(AssistantStub):
     """Removes a stored key."""
     ListKeys: _aio.UnaryUnaryMultiCallable[_assistant_pb2.ListKeysRequest, _assistant_pb2.ListKeysResponse]  # type: ignore[assignment]
     """Lists the names that have a stored key."""
+    Diagnose: _aio.UnaryUnaryMultiCallable[_assistant_pb2.DiagnoseRequest, _assistant_pb2.DiagnoseResponse]  # type: ignore[assignment]
+    """Checks the config, keys, permissions, store and ledger. It runs key commands, and calls no
+    provider.
+    """
     GetStatus: _aio.UnaryUnaryMultiCallable[_assistant_pb2.GetStatusRequest, _assistant_pb2.Status]  # type: ignore[assignment]
     """Describes the running daemon."""
     Shutdown: _aio.UnaryUnaryMultiCallable[_assistant_pb2.ShutdownRequest, _assistant_pb2.ShutdownResponse]  # type: ignore[assignment]
@@ -292,6 +336,72 @@ class AssistantServicer(metaclass=_abc_1.ABCMeta):
         """Lists the global pins and a conversation's own, oldest first."""
 
     @_abc_1.abstractmethod
+    def ListConversations(
+        self,
+        request: _assistant_pb2.ListConversationsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_assistant_pb2.ListConversationsResponse, _abc.Awaitable[_assistant_pb2.ListConversationsResponse]]:
+        """Lists conversations, the last used first."""
+
+    @_abc_1.abstractmethod
+    def ListTurns(
+        self,
+        request: _assistant_pb2.ListTurnsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_assistant_pb2.ListTurnsResponse, _abc.Awaitable[_assistant_pb2.ListTurnsResponse]]:
+        """Reads a conversation's turns, oldest first. A page ends early once it holds about 500,000
+        characters.
+        """
+
+    @_abc_1.abstractmethod
+    def ListPrompts(
+        self,
+        request: _assistant_pb2.ListPromptsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_assistant_pb2.ListPromptsResponse, _abc.Awaitable[_assistant_pb2.ListPromptsResponse]]:
+        """Lists what the owner has asked, newest first, for an input history."""
+
+    @_abc_1.abstractmethod
+    def Search(
+        self,
+        request: _assistant_pb2.SearchRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_assistant_pb2.SearchResponse, _abc.Awaitable[_assistant_pb2.SearchResponse]]:
+        """Finds passages that hold all the words of a text, best first. Any text is a valid query."""
+
+    @_abc_1.abstractmethod
+    def ForkConversation(
+        self,
+        request: _assistant_pb2.ForkConversationRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_assistant_pb2.Conversation, _abc.Awaitable[_assistant_pb2.Conversation]]:
+        """Copies a conversation up to a turn, with its system text and pins."""
+
+    @_abc_1.abstractmethod
+    def RenameConversation(
+        self,
+        request: _assistant_pb2.RenameConversationRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_assistant_pb2.Conversation, _abc.Awaitable[_assistant_pb2.Conversation]]:
+        """Gives a conversation a name, or takes it away."""
+
+    @_abc_1.abstractmethod
+    def Import(
+        self,
+        request: _assistant_pb2.ImportRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_assistant_pb2.ImportResponse, _abc.Awaitable[_assistant_pb2.ImportResponse]]:
+        """Adds history from elsewhere. It charges nothing, and adds nothing that is already here."""
+
+    @_abc_1.abstractmethod
+    def Backup(
+        self,
+        request: _assistant_pb2.BackupRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_assistant_pb2.BackupPiece], _abc.AsyncIterator[_assistant_pb2.BackupPiece]]:
+        """Sends a consistent copy of the store: an SQLite file, in pieces."""
+
+    @_abc_1.abstractmethod
     def DeleteConversation(
         self,
         request: _assistant_pb2.DeleteConversationRequest,
@@ -374,6 +484,16 @@ class AssistantServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_assistant_pb2.ListKeysResponse, _abc.Awaitable[_assistant_pb2.ListKeysResponse]]:
         """Lists the names that have a stored key."""
+
+    @_abc_1.abstractmethod
+    def Diagnose(
+        self,
+        request: _assistant_pb2.DiagnoseRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_assistant_pb2.DiagnoseResponse, _abc.Awaitable[_assistant_pb2.DiagnoseResponse]]:
+        """Checks the config, keys, permissions, store and ledger. It runs key commands, and calls no
+        provider.
+        """
 
     @_abc_1.abstractmethod
     def GetStatus(

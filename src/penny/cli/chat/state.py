@@ -1,0 +1,74 @@
+"""Where a chat stands, and the turns that it runs."""
+
+from typing import Unpack
+
+from penny.cli.follow import follow
+from penny.cli.output import note, one_line, say
+from penny.cli.transcript import label, print_question, print_turn, turn_pages
+from penny.client import Client, PennyError, Reason
+from penny.client.base import TurnOptions
+from penny.money import counted_micros, dollars
+from penny.v1 import assistant_pb2 as pb
+
+_TURNS_SHOWN = 3
+
+
+class Chat:
+    def __init__(self, client: Client, profile: str | None, system: str | None, raw: bool) -> None:
+        self.client = client
+        self.profile = profile
+        self.system = system
+        # An id, a name that its first turn will create, or empty for a new conversation.
+        self.conversation = ""
+        self.is_over = False
+        self._raw = raw
+
+    def open(self, conversation: str) -> None:
+        """Show how it ended, and attach to its turn if one is running."""
+        self.conversation = conversation
+        try:
+            pages = list(turn_pages(self.client, conversation, last=_TURNS_SHOWN))
+        except PennyError as error:
+            if error.reason != Reason.NOT_FOUND:
+                raise
+            return
+        found = pages[0].conversation
+        self.conversation = found.id
+        note(f"Conversation {label(found)}: {found.title}\n")
+        for turn in (turn for page in pages for turn in page.turns):
+            if turn.state == pb.RUNNING:
+                print_question(turn)
+                follow(self.client, self.client.replay(turn.request_id), as_json=False, raw=self._raw, is_ours=True)
+            else:
+                print_turn(turn, raw=self._raw)
+
+    def submit(self, **options: Unpack[TurnOptions]) -> None:
+        here: TurnOptions = {"conversation": self.conversation, "profile": self.profile, "system": self.system}
+        stream = self.client.submit(**here | options)
+        try:
+            follow(self.client, stream, as_json=False, raw=self._raw, is_ours=True)
+        finally:
+            if stream.accepted:
+                self.conversation = stream.accepted.conversation
+        say()
+
+    def preview(self) -> pb.PreviewContextResponse:
+        request = pb.PreviewContextRequest(
+            conversation=self.conversation, profile=self.profile or "", system=self.system
+        )
+        return self.client.call(request, pb.PreviewContextResponse)
+
+    def status(self) -> str:
+        try:
+            preview, today = self.preview(), self.client.call(pb.GetBudgetRequest(page_size=1), pb.Budget).daily
+        except PennyError as error:
+            return one_line(error.message)
+        pending = counted_micros(today) - today.spent_micros
+        facts = [
+            preview.profile,
+            f"context {preview.context_chars * 100 // preview.max_context_chars}%"
+            + (f" ({preview.summarized_turns} turns summarized)" if preview.summarized_turns else ""),
+            f"today {dollars(today.spent_micros)}{f' + {dollars(pending)} held' if pending else ''} "
+            f"of {dollars(today.limit_micros)}",
+        ]
+        return one_line(" · ".join(facts))

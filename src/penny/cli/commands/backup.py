@@ -1,0 +1,32 @@
+"""Write a consistent copy of the store, even while turns run. It holds neither keys nor config.
+
+To restore it: run `penny daemon stop`, remove penny.db-wal and penny.db-shm if they are there, and copy it over
+penny.db. Spending and request ids since the backup are then forgotten.
+
+Examples:
+  penny backup ~/penny-backup.db
+"""
+
+import argparse
+from pathlib import Path
+
+from penny.cli.output import note
+from penny.cli.progress import byte_progress
+from penny.cli.saving import add_force, new_private_file
+from penny.cli.session import connect
+from penny.v1 import assistant_pb2 as pb
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, metavar="FILE", help="where to write it")
+    add_force(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    with new_private_file(arguments.file, arguments.force) as file, byte_progress("copying") as advance:
+        for piece in connect().stream(pb.BackupRequest(), pb.BackupPiece):
+            file.write(piece.data)
+            advance(file.tell(), piece.total_bytes)
+        size = file.tell()
+    note(f"Wrote {arguments.file} ({size / 1e6:,.1f} MB).")
+    return 0

@@ -1,0 +1,45 @@
+"""Delete a conversation from every file that Penny keeps. What it cost stays in the ledger.
+
+Examples:
+  penny delete 3fa9
+  penny delete kitchen --yes
+"""
+
+import argparse
+import os
+
+from penny.cli import parsing
+from penny.cli.output import note, warn
+from penny.cli.protojson import print_json
+from penny.cli.questions import confirm
+from penny.cli.session import connect, locate_conversation
+from penny.cli.transcript import label
+from penny.v1 import assistant_pb2 as pb
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parsing.add_conversation(parser, required=True)
+    parser.add_argument("-y", "--yes", action="store_true", help="do not ask first")
+    parsing.add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    client = connect()
+    conversation = locate_conversation(client, arguments.conversation)
+    if not arguments.yes:
+        if not os.isatty(0):
+            raise parsing.usage_error("deleting cannot be undone, and there is no terminal to ask. Add --yes.")
+        found = client.call(pb.ListTurnsRequest(conversation=conversation, last=1), pb.ListTurnsResponse).conversation
+        if not confirm(f"Delete {label(found)} ({found.title}; turns: {found.turn_count}) for good?", False):
+            note("Nothing was deleted.")
+            return 1
+    done = client.call(pb.DeleteConversationRequest(conversation=conversation), pb.DeleteConversationResponse)
+    if arguments.json:
+        print_json(done)
+        return 0
+    note(f"Deleted {label(done.deleted)}.")
+    for copy in done.forks:
+        warn(f"the fork {label(copy)} still holds some of its text: `penny delete {copy.id}` removes that.")
+    for pin in done.global_pins:
+        warn(f"global pin {pin.id} still holds its turn {pin.turn}: `penny unpin {pin.id}` removes that.")
+    return 0

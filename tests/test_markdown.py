@@ -1,0 +1,49 @@
+"""The renderer loses no text, and draws the same screen however the text arrives."""
+
+import re
+
+import pyte
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from penny.cli.markdown.renderer import Renderer
+
+
+def shown(pieces, columns=30):
+    renderer, screen = Renderer(), pyte.Screen(columns, 100)
+    output = "".join(renderer.feed(piece, columns) for piece in pieces) + renderer.close()
+    assert not re.search(r"\x1b\[\d*[AFHJ]", output), "it left the cursor's row"
+    pyte.Stream(screen).feed(output.replace("\n", "\r\n"))
+    return "\n".join(line.rstrip() for line in screen.display).rstrip()
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a **b** *c* `d*e` ~~f~~ \\*g", "a b c d*e f *g"),
+        ("2*3*4, *args, **kw, a_b_c", "2*3*4, *args, **kw, a_b_c"),
+        ("rm *.py *.c and __init__", "rm *.py *.c and __init__"),
+        ("- one two three four five six seven\n  1. x", "• one two three four five six\n  seven\n  1. x"),
+        ("> quoted\n## Head\n#tag\n---", "│ quoted\nHead\n#tag\n" + "─" * 30),
+        ("````md\n```\n# *kept*\n````\n*out*", "````md\n```\n# *kept*\n````\nout"),
+        ("| a | b |\n|---|--:|\n| **x** | 10 |\nend", "a    b\n──────\nx   10\nend"),
+        ("| not a table", "| not a table"),
+        ("漢字" * 10, "漢字" * 7 + "漢\n字" + "漢字" * 2),
+        ("    x = a *b* c", "    x = a *b* c"),
+    ],
+)
+def test_rendering(text, expected):
+    assert shown([text]) == shown(list(text)) == expected
+
+
+PIECES = ["*", "**", "`", "```", "\n", " ", "    ", "- ", "1. ", "# ", "> ", "|", "|-|\n", "\\", "word", "x" * 35, "漢"]
+
+
+@settings(max_examples=400)
+@given(st.lists(st.sampled_from(PIECES), max_size=25))
+def test_no_word_is_lost_and_splitting_changes_nothing(pieces):
+    text = "".join(pieces)
+    whole = shown([text])
+    assert whole == shown(list(text))
+    assert re.sub("[^a-z漢]", "", whole) == re.sub("[^a-z漢]", "", text)
