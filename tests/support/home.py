@@ -37,10 +37,7 @@ def eventually(condition):
 
 def program(name):
     """The path of a program that a test needs. CI installs them all, and skips nothing."""
-    if path := shutil.which(name):
-        return path
-    assert not os.environ.get("PENNY_TEST_REQUIRE_TOOLS"), f"{name} is not installed"
-    return pytest.skip(f"{name} is not installed")
+    return shutil.which(name) or _lacking(name)
 
 
 def refusal(action, *arguments, **options):
@@ -222,3 +219,16 @@ def read_until(pipe, marker):
         assert more, f"the output ended after {seen!r}"
         seen += more
     return seen.decode()
+
+
+def node_folder():
+    """Where the Node packages are, once `npm install --prefix tests/node` has run."""
+    folder = ROOT / "tests/node"
+    if not (folder / "node_modules").exists():
+        _lacking("tests/node/node_modules")
+    return folder
+
+
+def _lacking(what):
+    assert not os.environ.get("PENNY_TEST_REQUIRE_TOOLS"), f"{what} is not installed"
+    pytest.skip(f"{what} is not installed")

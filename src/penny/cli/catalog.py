@@ -26,7 +26,8 @@ COMMANDS: dict[str, tuple[str, ...]] = {
     "key": ("set", "list", "remove"),
     "doctor": (),
     "completion": (),
-    "daemon": ("start", "stop", "status", "logs"),
+    "acp": (),
+    "daemon": ("start", "stop", "status", "logs", "install", "uninstall"),
     "help": (),
 }
 # Shorter words are one edit away from too much.

@@ -42,6 +42,7 @@ class TurnOptions(TypedDict, total=False):
     retry: bool
     retry_of: str | None
     json_schema: str | None
+    new_conversation_id: str | None
     after_seq: int
 
 

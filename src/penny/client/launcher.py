@@ -4,13 +4,13 @@ import fcntl
 import os
 import socket
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from penny.client import systemd
 from penny.errors import PennyError, Reason
 from penny.paths import EXIT_ALREADY_RUNNING, Paths, make_private_folder, open_private
 
@@ -59,6 +59,10 @@ def _one_starter(paths: Paths) -> Iterator[None]:
 
 
 def _start(paths: Paths) -> None:
+    if systemd.is_installed() and not is_listening(paths.socket):
+        # If the manager is out of reach or the unit fails, a daemon of our own either works or says why not.
+        with suppress(PennyError):
+            systemd.systemctl("start", systemd.UNIT)
     deadline = time.monotonic() + START_TIMEOUT_S
     daemon = None
     while not is_listening(paths.socket):
@@ -77,11 +81,12 @@ def _spawn(paths: Paths) -> "subprocess.Popen[bytes]":
     if paths.log.exists() and paths.log.stat().st_size > MAX_LOG_BYTES:
         paths.log.replace(paths.log.with_suffix(".log.1"))
     environment = dict(os.environ)
+    environment.pop("NOTIFY_SOCKET", None)  # The client may itself be a service.
     if environment.get("PENNY_HOME"):
         environment["PENNY_HOME"] = str(paths.data)  # It may have been relative.
     with os.fdopen(open_private(paths.log, os.O_WRONLY | os.O_APPEND), "ab") as log:
         daemon = subprocess.Popen(
-            [sys.executable, "-P", "-m", "penny.daemon"],
+            systemd.DAEMON_COMMAND,
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,

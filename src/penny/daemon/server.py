@@ -16,6 +16,7 @@ from penny import __version__
 from penny.config.keys import KeyFolder
 from penny.config.loader import ConfigFile
 from penny.config.routes import Router
+from penny.daemon.notify import Notifier
 from penny.engine.deletion import finish_interrupted_delete
 from penny.engine.turns import Turns
 from penny.engine.workspace import Workspace
@@ -36,7 +37,7 @@ log = structlog.get_logger()
 
 async def serve(paths: Paths, now_ms: Callable[[], int]) -> None:
     """The caller holds the lock."""
-    stopping = asyncio.Event()
+    stopping, notifier = asyncio.Event(), Notifier()
     for signal_number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(signal_number, stopping.set)
     address = grpc_address(paths.socket)
@@ -63,8 +64,10 @@ async def serve(paths: Paths, now_ms: Callable[[], int]) -> None:
         await server.start()
         cleanup.push_async_callback(server.stop, _FAREWELL_S)
         log.info("ready", version=__version__, socket=str(paths.socket))
+        notifier.ready()
 
         await stopping.wait()
+        notifier.stopping()
         log.info("stopping", running_turns=turns.running)
         await health_service.enter_graceful_shutdown()
         await turns.close()

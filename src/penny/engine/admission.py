@@ -15,6 +15,7 @@ from penny.core.validation import check_name, check_text
 from penny.engine.planning import Plan, choose_conversation, choose_profile, plan_turn
 from penny.engine.workspace import Workspace
 from penny.errors import PennyError, Reason
+from penny.ids import is_conversation_id
 from penny.local import models as local_models
 from penny.providers.protocol import Call
 from penny.store import conversations, flags, ledger, recipes, turns
@@ -53,6 +54,14 @@ def check_request(request: pb.SubmitRequest) -> None:
     check_text("system", request.system)
     if is_retry and request.text:
         raise PennyError(Reason.INVALID_INPUT, "a retry repeats an earlier turn, so it takes no text.", field="text")
+    if request.new_conversation_id and (
+        is_retry or request.conversation or request.continue_last or not is_conversation_id(request.new_conversation_id)
+    ):
+        raise PennyError(
+            Reason.INVALID_INPUT,
+            "new_conversation_id must be twelve hexadecimal digits, with no other choice of conversation.",
+            field="new_conversation_id",
+        )
 
 
 def find_same_request(db: Db, request: pb.SubmitRequest) -> Turn | None:
@@ -98,7 +107,7 @@ def _admit_new(db: Db, workspace: Workspace, request: pb.SubmitRequest, caller: 
     if plan.hold_micros:
         allowances = [allowance for allowance in config.allowances if allowance.covers(profile.name)]
         notices = admit_hold(plan.hold_micros, allowances, ledger.totals(db, today), today)
-    if is_embedded and "smollm2" in profile.settings.model.lower() and flags.put(db, flags.STARTER_NOTICE_SHOWN):
+    if is_embedded and local_models.is_starter(profile.settings.model) and flags.put(db, flags.STARTER_NOTICE_SHOWN):
         notices.append(STARTER_NOTICE)
 
     created_name = None if conversation.key else conversation.name
@@ -133,6 +142,9 @@ def _question(db: Db, request: pb.SubmitRequest, caller: str) -> _Question:
         attempt = turns.by_number(db, named.key, named.turn_count)
     else:
         conversation = choose_conversation(db, request.conversation, request.continue_last, caller)
+        if request.new_conversation_id and conversations.find(db, request.new_conversation_id):
+            raise PennyError(Reason.INVALID_INPUT, "new_conversation_id is taken.", field="new_conversation_id")
+        conversation = conversation._replace(id=conversation.id or request.new_conversation_id)
         return _Question(conversation, request.text, request.json_schema)
     conversation = conversations.get(db, attempt.conversation)
     if request.conversation not in ("", conversation.id, conversation.name):

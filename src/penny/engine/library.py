@@ -6,7 +6,7 @@ from penny.core.terms import query_terms
 from penny.core.validation import check_name, check_text
 from penny.engine import paging
 from penny.engine.workspace import Workspace
-from penny.store import conversations, pins, search, turns
+from penny.store import conversations, pins, search, turns, usage
 from penny.store.connection import Db
 from penny.v1 import assistant_pb2 as pb
 
@@ -64,6 +64,8 @@ async def list_turns(workspace: Workspace, request: pb.ListTurnsRequest) -> pb.L
             after, chars = turn.number, chars + len(turn.text) + len(turn.answer) + len(turn.reasoning)
             if chars > PAGE_CHARS:
                 break
+        if request.with_cost:
+            response.cost_micros = usage.conversation_cost(db, conversation.key)
         if after < conversation.turn_count:
             response.next_page_token = paging.token(after)
         elif request.for_archive:

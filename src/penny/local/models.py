@@ -80,6 +80,12 @@ def needs_download(model: str) -> bool:
     return locate(model, model_cache()).needs_download
 
 
+def is_starter(model: str) -> bool:
+    """The default, or one that is smaller still."""
+    source = locate(model, model_cache()).source
+    return source is not None and 0 < KNOWN_MODELS.get(source.repo, 0) <= KNOWN_MODELS[STARTER_MODEL]
+
+
 def _short_name(repo: str) -> str:
     return repo.partition("/")[2]
 

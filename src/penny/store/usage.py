@@ -35,3 +35,8 @@ def total(rows: list[pb.UsageRow]) -> pb.UsageRow:
     for name in _SUMS:
         setattr(row, name, sum(getattr(part, name) for part in rows))
     return row
+
+
+def conversation_cost(db: Db, conversation: int) -> int:
+    query = "SELECT coalesce(sum(charged_micros), 0) FROM turns CROSS JOIN entries USING (hold) WHERE conversation = ?"
+    return int(db.execute(query, (conversation,)).fetchone()[0])

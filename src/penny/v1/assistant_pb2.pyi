@@ -71,6 +71,7 @@ class SubmitRequest(_message.Message):
     RETRY_FIELD_NUMBER: _builtins.int
     RETRY_OF_FIELD_NUMBER: _builtins.int
     JSON_SCHEMA_FIELD_NUMBER: _builtins.int
+    NEW_CONVERSATION_ID_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     """Chosen by the caller; required. It generates at most once and never expires."""
     conversation: _builtins.str
@@ -93,6 +94,10 @@ class SubmitRequest(_message.Message):
     """The same, for the turn with this request id. It needs neither `retry` nor a conversation."""
     json_schema: _builtins.str
     """A JSON Schema, as JSON text. The answer is COMPLETED only if it is JSON that follows it."""
+    new_conversation_id: _builtins.str
+    """Instead of `conversation`, start one with this id: twelve random hexadecimal digits. For
+    editors, which must know a session's id before its first turn.
+    """
     def __init__(
         self,
         *,
@@ -106,10 +111,11 @@ class SubmitRequest(_message.Message):
         retry: _builtins.bool = ...,
         retry_of: _builtins.str = ...,
         json_schema: _builtins.str = ...,
+        new_conversation_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_system", b"_system", "system", b"system"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_system", b"_system", "after_seq", b"after_seq", "continue_last", b"continue_last", "conversation", b"conversation", "json_schema", b"json_schema", "profile", b"profile", "request_id", b"request_id", "retry", b"retry", "retry_of", b"retry_of", "system", b"system", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_system", b"_system", "after_seq", b"after_seq", "continue_last", b"continue_last", "conversation", b"conversation", "json_schema", b"json_schema", "new_conversation_id", b"new_conversation_id", "profile", b"profile", "request_id", b"request_id", "retry", b"retry", "retry_of", b"retry_of", "system", b"system", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__system: _TypeAlias = _typing.Literal["system"]  # noqa: Y015
     _WhichOneofArgType__system: _TypeAlias = _typing.Literal["_system", b"_system"]  # noqa: Y015
@@ -1220,6 +1226,7 @@ class ListTurnsRequest(_message.Message):
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     LAST_FIELD_NUMBER: _builtins.int
     FOR_ARCHIVE_FIELD_NUMBER: _builtins.int
+    WITH_COST_FIELD_NUMBER: _builtins.int
     conversation: _builtins.str
     """An id or a name."""
     page_size: _builtins.int
@@ -1228,6 +1235,8 @@ class ListTurnsRequest(_message.Message):
     """Begin this many turns before the end. Zero begins at the first."""
     for_archive: _builtins.bool
     """Fill `Turn.replay` and `pins`."""
+    with_cost: _builtins.bool
+    """Fill `cost_micros`."""
     def __init__(
         self,
         *,
@@ -1236,10 +1245,11 @@ class ListTurnsRequest(_message.Message):
         page_token: _builtins.str = ...,
         last: _builtins.int = ...,
         for_archive: _builtins.bool = ...,
+        with_cost: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation", b"conversation", "for_archive", b"for_archive", "last", b"last", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation", b"conversation", "for_archive", b"for_archive", "last", b"last", "page_size", b"page_size", "page_token", b"page_token", "with_cost", b"with_cost"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1253,7 +1263,10 @@ class ListTurnsResponse(_message.Message):
     TURNS_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     PINS_FIELD_NUMBER: _builtins.int
+    COST_MICROS_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
+    cost_micros: _builtins.int
+    """What the ledger has charged for the whole conversation. Unresolved holds are not in it."""
     @_builtins.property
     def conversation(self) -> Global___Conversation: ...
     @_builtins.property
@@ -1269,10 +1282,11 @@ class ListTurnsResponse(_message.Message):
         turns: _abc.Iterable[Global___Turn] | None = ...,
         next_page_token: _builtins.str = ...,
         pins: _abc.Iterable[Global___Pin] | None = ...,
+        cost_micros: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["conversation", b"conversation"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation", b"conversation", "next_page_token", b"next_page_token", "pins", b"pins", "turns", b"turns"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation", b"conversation", "cost_micros", b"cost_micros", "next_page_token", b"next_page_token", "pins", b"pins", "turns", b"turns"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -11,7 +11,7 @@ from penny.cli.output import note, say
 from penny.cli.parsing import usage_error
 from penny.cli.session import profile_names
 from penny.cli.tables import print_table
-from penny.cli.transcript import label, turn_pages
+from penny.cli.transcript import label
 from penny.money import dollars
 from penny.v1 import assistant_pb2 as pb
 
@@ -80,10 +80,8 @@ def _context(chat: Chat, detail: str) -> None:
 
 def _cost(chat: Chat, _: str) -> None:
     if chat.conversation:
-        ended = [t.outcome for page in turn_pages(chat.client, chat.conversation) for t in page.turns if t.request_id]
-        unknown = sum(not outcome.HasField("cost_micros") for outcome in ended)
-        more = f", and {unknown} of its turns reported no cost" if unknown else ""
-        say(f"This conversation: {dollars(sum(outcome.cost_micros for outcome in ended))}{more}.")
+        request = pb.ListTurnsRequest(conversation=chat.conversation, last=1, with_cost=True)
+        say(f"This conversation: {dollars(chat.client.call(request, pb.ListTurnsResponse).cost_micros)}.")
     budget = chat.client.call(pb.GetBudgetRequest(page_size=1), pb.Budget)
     for name, meter in (("Today", budget.daily), ("This month", budget.monthly)):
         unresolved = f", and {dollars(meter.unresolved_micros)} unresolved" if meter.unresolved_micros else ""

@@ -3,9 +3,13 @@
 Examples:
   penny daemon status
   penny daemon logs --lines 20
+  penny daemon install
 """
 
 import argparse
+import os
+import shutil
+import subprocess
 import time
 from collections import deque
 from datetime import datetime
@@ -14,7 +18,8 @@ from penny.cli import parsing
 from penny.cli.output import note, say, warn
 from penny.cli.protojson import print_json
 from penny.cli.session import connect
-from penny.client import Client, PennyError, Reason, launcher
+from penny.client import Client, PennyError, Reason, launcher, systemd
+from penny.paths import replace_private_file
 from penny.v1 import assistant_pb2 as pb
 
 STOP_TIMEOUT_S = 30
@@ -29,6 +34,9 @@ def configure(parser: parsing.Parser) -> None:
     )
     logs = parsing.add_subcommand(commands, "logs", "print the end of the daemon's log", _logs)
     logs.add_argument("--lines", type=parsing.whole_number, default=200, metavar="N", help="default: 200")
+    install = parsing.add_subcommand(commands, "install", "run the daemon from login, as a systemd user unit", _install)
+    install.add_argument("--print", action="store_true", help="only print the unit")
+    parsing.add_subcommand(commands, "uninstall", "stop and remove the systemd unit", _uninstall)
 
 
 def _start(_: argparse.Namespace) -> None:
@@ -68,9 +76,52 @@ def _status(arguments: argparse.Namespace) -> None:
 
 
 def _logs(arguments: argparse.Namespace) -> None:
+    if systemd.is_installed() and shutil.which("journalctl"):
+        subprocess.run(
+            ["journalctl", "--user-unit", systemd.UNIT, "--no-pager", f"--lines={arguments.lines}"], check=False
+        )
+        return
     log = connect(autostart=False).paths.log
     if not log.exists():
         note(f"There is no log at {log}. A daemon run as `pennyd` logs to its own standard error.")
         return
     with log.open(errors="replace") as lines:
         say("".join(deque(lines, arguments.lines)).rstrip("\n"))
+
+
+def _install(arguments: argparse.Namespace) -> None:
+    if arguments.print:
+        print(systemd.unit_text(), end="")
+        return
+    _require_default_home()
+    path, was_installed = systemd.unit_path(), systemd.is_installed()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    replace_private_file(path, systemd.unit_text())
+    try:
+        systemd.systemctl("daemon-reload")
+        systemd.systemctl("enable", systemd.UNIT)
+    except PennyError as error:
+        if not was_installed:
+            path.unlink()
+        raise PennyError(
+            error.reason, f"{error.message} Penny works without it: any command starts the daemon."
+        ) from None
+    stop_daemon(connect(autostart=False))
+    systemd.systemctl("restart", systemd.UNIT)
+    note(f"Installed {path}. The daemon is running, and will start at login.")
+
+
+def _uninstall(_: argparse.Namespace) -> None:
+    _require_default_home()
+    if not systemd.is_installed():
+        note("The unit is not installed.")
+        return
+    systemd.systemctl("disable", "--now", systemd.UNIT)
+    systemd.unit_path().unlink(missing_ok=True)
+    systemd.systemctl("daemon-reload")
+    note("Removed the unit. Commands will start the daemon by themselves.")
+
+
+def _require_default_home() -> None:
+    if os.environ.get("PENNY_HOME") or os.environ.get("PENNY_SOCKET"):
+        raise parsing.usage_error("the unit serves the default home only. Unset PENNY_HOME and PENNY_SOCKET.")

@@ -1,0 +1,57 @@
+"""The plugin examples of docs/rpc.md, run as they stand."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from penny.errors import Reason
+from tests.support.home import PENNY, ROOT, node_folder, program, read_until
+from tests.support.provider import Gate, answer
+
+PAGE = (ROOT / "docs/rpc.md").read_text()
+EXAMPLES = dict(re.findall(r"^```(\w+)\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE))
+
+
+@pytest.fixture
+def options(home):
+    return {"env": home.env | {"PATH": f"{Path(PENNY).parent}:{home.env['PATH']}"}, "cwd": home.scratch}
+
+
+def test_python(options):
+    output = subprocess.check_output([sys.executable, "-c", EXAMPLES["python"]], text=True, **options)
+    assert output == "Hello there.\nphysics: Why is the sky blue?\n"
+
+
+def test_node_starts_the_daemon_and_resumes_after_a_crash(home, provider, options):
+    provider.script(answer("Because", Gate()))
+    (home.scratch / "node_modules").symlink_to(node_folder() / "node_modules")
+    (home.scratch / "ask.mjs").write_text(EXAMPLES["js"])
+    command = [program("node"), "ask.mjs", ROOT / "proto/penny/v1/assistant.proto"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, **options) as node:
+        read_until(node.stdout, "Because")
+        home.kill()
+        assert (node.stdout.read(), node.wait(), len(provider.calls)) == (b"\nINTERRUPTED\n", 0, 1)
+
+
+def test_neovim(home, provider, options):
+    provider.script(answer("one\ntw", "o 😀"))
+    (home.scratch / "init.lua").write_text(EXAMPLES["lua"])
+    steps = "Penny -n $(x) why?", "call jobwait([b:penny_job])", "write answer.txt", "qall!"
+    command = [program("nvim"), "--headless", "-i", "NONE", "-u", "init.lua", *(f"+{step}" for step in steps)]
+    subprocess.run(command, check=True, stdin=subprocess.DEVNULL, capture_output=True, **options)
+    assert ((home.scratch / "answer.txt").read_text(), provider.calls[0].texts) == ("one\ntwo 😀\n", ["-n $(x) why?"])
+
+
+def test_grpcurl(penny, options):
+    program("grpcurl")
+    output = subprocess.check_output(["sh", "-ec", EXAMPLES["sh"]], text=True, **options)
+    assert ("penny.v1.Assistant.Replay" in output, '"COMPLETED"' in output) == (True, True)
+
+
+def test_the_table_of_errors_is_the_codes():
+    rows = re.findall(r"^\| (`.+`) \| `(\w+)` \| (\d) \|$", PAGE, re.MULTILINE)
+    documented = {(name, status, int(code)) for names, status, code in rows for name in re.findall(r"\w+", names)}
+    assert documented == {(reason.value, reason.status, reason.exit_code) for reason in Reason}
