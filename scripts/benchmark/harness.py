@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import signal
 import sqlite3
 import statistics
 import subprocess
@@ -46,7 +47,7 @@ def penny_home(url: str, fill: Callable[[Home], None] | None = None, **settings:
     with closing(Home(url)) as home:
         home.configure(limits=ROOMY_LIMITS, **settings)
         if fill:
-            home.start().kill()
+            home.start().kill(signal.SIGTERM)
             fill(home)
         yield home.start()
 

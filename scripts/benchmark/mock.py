@@ -7,6 +7,7 @@ deltas hold the time at which they were sent.
 import asyncio
 import json
 import re
+import sys
 import time
 
 import uvloop
@@ -65,7 +66,7 @@ class _Connection(asyncio.Protocol):
         self.transport.write(_END)
 
     def connection_lost(self, error: Exception | None) -> None:
-        if self.pacer and self.pacer.cancel():
+        if self.pacer and self.pacer.cancel() and "--quiet" not in sys.argv:
             print(time.monotonic(), flush=True)  # When a stream was abandoned.
 
     async def _pace(self, count: int, pause_s: float) -> None:

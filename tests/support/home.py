@@ -118,7 +118,7 @@ class Home:
     def configure(self, *, limits=None, others=None, top=None, **settings):
         profiles = {"test": self.profile(**settings), **(others or {})}
         config = {"default_profile": "test", **(top or {}), "budget": limits or {}, "profiles": profiles}
-        draft = self.scratch / "config.toml"
+        draft = self.path / "config.new"
         draft.write_text(tomlkit.dumps(config))
         draft.replace(self.paths.config)
 

@@ -1,8 +1,10 @@
 """The real daemon with the faults named on its command line, so that none of them lives in the product."""
 
+import asyncio
 import os
 import sys
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 from penny.daemon.main import run
@@ -12,6 +14,43 @@ SCRATCH = Path(os.environ["PENNY_HOME"]).parent
 
 def clock():
     return lambda: int(datetime.fromisoformat((SCRATCH / "clock").read_text()).timestamp() * 1000)
+
+
+def deliver_before_commit():
+    """Breaks the second promise on purpose, to show that the crash campaign notices."""
+    from penny.engine.journal import Journal
+    from penny.store import turns
+
+    async def write_behind(journal, going_on):
+        rows = []
+        for execution, deltas in going_on.items():
+            rows += [(execution.turn.key, seq, *delta) for seq, delta in enumerate(deltas, execution.last_seq + 1)]
+            execution.publish(deltas)
+        await asyncio.sleep(0.02)
+        await journal._database.write(partial(turns.append_deltas, rows=rows))
+
+    Journal._write_deltas = lambda journal, going_on: asyncio.create_task(write_behind(journal, going_on))
+
+
+def buggy_decoder():
+    """A bug whose exception quotes the provider's text."""
+    from penny.providers.openai_chat import ChatDecoder
+
+    feed = ChatDecoder.feed
+
+    def feed_or_crash(decoder, payload):
+        if b"CRASH" in payload:
+            raise KeyError(payload)
+        feed(decoder, payload)
+
+    ChatDecoder.feed = feed_or_crash
+
+
+def next_migration():
+    """The store's next version, as a later release would have it."""
+    from penny.store import schema
+
+    schema.MIGRATIONS.append(SCRATCH / "next.sql")
 
 
 if __name__ == "__main__":

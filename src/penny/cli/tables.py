@@ -1,18 +1,25 @@
 """Aligned columns and bars, without the import time of a rendering library."""
 
+import os
 from collections.abc import Collection, Sequence
 from unicodedata import combining, east_asian_width
 
 from penny.cli.output import one_line
+
+_MIN_LAST_CHARS = 20
 
 
 def print_table(rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> None:
     """`right` holds the indexes of the columns that align right."""
     cells = [[one_line(cell) for cell in row] for row in rows]
     widths = [max(map(width, column)) for column in zip(*cells, strict=True)]
+    columns = os.get_terminal_size(1).columns if os.isatty(1) else 0
     for row in cells:
         gaps = [" " * (room - width(cell)) for cell, room in zip(row, widths, strict=True)]
-        print("  ".join(gaps[i] + cell if i in right else cell + gaps[i] for i, cell in enumerate(row)).rstrip())
+        line = "  ".join(gaps[i] + cell if i in right else cell + gaps[i] for i, cell in enumerate(row)).rstrip()
+        # Only a last column of text gives way to a narrow terminal.
+        room = max(columns, width(line) - width(row[-1]) + _MIN_LAST_CHARS)
+        print(line[: room - 1] + "…" if columns and len(line) > room and len(row) - 1 not in right else line)
 
 
 def shortened(text: str, chars: int) -> str:

@@ -44,5 +44,11 @@ def read(lines: Iterable[str]) -> Iterator[Item]:
 def _record(line: str) -> pb.ArchiveRecord:
     try:
         return ParseDict(json.loads(line), pb.ArchiveRecord())
-    except (ValueError, TypeError, RecursionError, ParseError):
+    except (
+        ValueError,
+        TypeError,
+        RecursionError,
+        ParseError,
+        SystemError,
+    ):  # The last is protobuf on half a character.
         return pb.ArchiveRecord()

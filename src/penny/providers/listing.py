@@ -56,7 +56,7 @@ async def _fetch(connections: Connections, profile: Profile, key: str, path: str
             body = await read_start(response, MAX_PROVIDER_FRAME_BYTES)
         if response.is_success:
             return msgspec.json.decode(body, type=_Page)
-        ending = classify(profile, response, body).ending
+        ending = classify(profile, key, response, body).ending
         cause, reason = ending.message, Reason.KEY_UNAVAILABLE if ending.reason == "AUTH_FAILED" else reason
     except (msgspec.DecodeError, RecursionError):
         cause = "its answer is not a list of models. Check base_url and protocol"

@@ -52,8 +52,9 @@ def explain(response: httpx.Response, body: str) -> str:
         return (is_plain and body.strip()) or response.reason_phrase or "no reason given"
 
 
-def classify(profile: Profile, response: httpx.Response, body: str) -> Rejection:
-    status, said = response.status_code, explain(response, body)
+def classify(profile: Profile, key: str, response: httpx.Response, body: str) -> Rejection:
+    # Secrets go before anything is cut, or the start of one could be left.
+    status, said = response.status_code, without_secrets(explain(response, body), profile, key)
     reason, fix = _diagnose(profile, status, said, body)
     ending = failed(reason, f"the provider answered HTTP {status}: {said[:MAX_MESSAGE_CHARS].rstrip('.')}. {fix}")
     is_busy = reason in ("RATE_LIMITED", "OVERLOADED")

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import random
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -84,7 +85,7 @@ class Generation:
                 connections.send(request, unix_socket) as response,
             ):
                 if not response.is_success:
-                    return classify(self._call.route.profile, response, await read_start(response))
+                    return classify(self._call.route.profile, self._call.key, response, await read_start(response))
                 await self._read_stream(response, deadline)
         except MalformedStream as error:
             return failed("MALFORMED_STREAM", f"the provider's response is not {self._settings.protocol}: {error}")
@@ -155,7 +156,8 @@ async def _check_format(response: httpx.Response, framing: JsonLines) -> None:
     body = await read_start(response)
     if content_type == "application/json" and '"error"' in body:
         raise Ended(failed("PROVIDER_ERROR", f"the provider reported an error: {explain(response, body)}"))
-    raise MalformedStream(f"its type is {content_type[:80] or 'not given'}, not a stream. Check base_url and protocol")
+    named = content_type if re.fullmatch(r"[a-z]+/[a-z.+-]{1,40}", content_type) else "unknown"
+    raise MalformedStream(f"its type is {named}, not a stream. Check base_url and protocol")
 
 
 def _now() -> float:

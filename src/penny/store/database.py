@@ -10,11 +10,9 @@ from typing import Any, TypeVar
 from penny.errors import PennyError
 from penny.paths import check_own_file
 from penny.store import schema
-from penny.store.connection import Connection, Db, corrupt_store, is_corruption, store_fault
+from penny.store.connection import Connection, Db, is_corruption, store_fault
 
 _READERS = 4
-# A larger store has its pages checked after the socket opens, so that start-up does not grow with history.
-_CHECK_BEFORE_START_BYTES = 16 * 2**20
 
 _T = TypeVar("_T")
 _Job = Callable[[Db], Any]
@@ -31,7 +29,7 @@ class Database:
         self._all_readers: list[Connection] = []
         self._waiting: list[tuple[_Job, asyncio.Future[Any]]] = []
         self._committer: asyncio.Task[None] | None = None
-        self._late_check: asyncio.Task[None] | None = None
+        self._is_open = False
         self._corruption: PennyError | None = None
 
     async def open(self) -> None:
@@ -40,9 +38,8 @@ class Database:
             check_own_file(file)
             with contextlib.suppress(FileNotFoundError):
                 file.chmod(0o600)  # A restored backup may have been copied in with a looser mode.
-        is_small = not self.path.exists() or self.path.stat().st_size <= _CHECK_BEFORE_START_BYTES
         try:
-            version = schema.inspect(self.path, check_pages=is_small)
+            version = schema.inspect(self.path)
             await self._writer
             await self._writer.run(lambda db: schema.migrate(db, self.path, version))
             for _ in range(_READERS):
@@ -51,12 +48,9 @@ class Database:
                 await reader
         except sqlite3.Error as error:
             raise store_fault(self.path, error) from error
-        if not is_small:
-            self._late_check = asyncio.create_task(self._check_pages())
+        self._is_open = True
 
     async def close(self) -> None:
-        if self._late_check:
-            self._late_check.cancel()
         if self._committer:
             await self._committer
         for reader in self._all_readers:
@@ -64,6 +58,8 @@ class Database:
                 await reader.interrupt()
             await reader.close()
         await self._writer.close()
+        if self._is_open and not self._corruption:
+            schema.seal(self.path)
 
     def write(self, job: Callable[[Db], _T]) -> "asyncio.Future[_T]":
         """Run the job atomically. The result arrives once it is synced to disk.
@@ -121,11 +117,6 @@ class Database:
         if is_corruption(error):
             self._corruption = fault
         return fault
-
-    async def _check_pages(self) -> None:
-        with contextlib.suppress(PennyError):  # If that was corruption, `read` has noted it.
-            if damage := await self.read(schema.find_damage):
-                self._corruption = corrupt_store(self.path, damage)
 
 
 def _transact(db: Db, jobs: list[_Job]) -> list[_Result]:

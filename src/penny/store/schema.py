@@ -1,19 +1,21 @@
 """Refuses a store that Penny must not touch, and brings any other up to date."""
 
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from penny.errors import PennyError, Reason
+from penny.paths import replace_private_file
 from penny.store.connection import Db, connect, corrupt_store
 
 APPLICATION_ID = int.from_bytes(b"Pnny")
 MIN_SQLITE_VERSION = (3, 37)
 # Applied in order of name; the count is the store's version. A released one is never edited.
 MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
+_ALWAYS_CHECKED_BYTES = 16 * 2**20
 
 
-def inspect(path: Path, *, check_pages: bool) -> int:
+def inspect(path: Path) -> int:
     """The store's version, found without writing to it."""
     if sqlite3.sqlite_version_info < MIN_SQLITE_VERSION:
         raise PennyError(
@@ -34,9 +36,27 @@ def inspect(path: Path, *, check_pages: bool) -> int:
                 f"the store {path} has version {version}, from a newer Penny; this one knows up to "
                 f"{len(MIGRATIONS)}. Upgrade Penny. The store is untouched.",
             )
-        if check_pages and (damage := find_damage(db)):
+        if not _is_sealed(path) and (damage := find_damage(db)):
             raise corrupt_store(path, damage)
         return int(version)
+
+
+def seal(path: Path) -> None:
+    """Note a large store's state on closing. If that is unchanged, the next start need not read every page."""
+    with suppress(OSError):
+        if path.stat().st_size > _ALWAYS_CHECKED_BYTES:
+            replace_private_file(path.with_suffix(".seal"), _stamp(path))
+
+
+def _is_sealed(path: Path) -> bool:
+    with suppress(OSError):
+        return path.with_suffix(".seal").read_bytes() == _stamp(path).encode()
+    return False
+
+
+def _stamp(path: Path) -> str:
+    found = path.stat()
+    return f"{found.st_ino} {found.st_size} {found.st_mtime_ns}\n"
 
 
 def find_damage(db: Db, *, thorough: bool = False) -> str | None:
