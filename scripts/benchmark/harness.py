@@ -68,6 +68,11 @@ def percentile(samples: Sequence[float], rank: int) -> float:
     return statistics.quantiles(samples, n=100, method="inclusive")[rank - 1]
 
 
+def start_up_ms(home: Home, ending: signal.Signals = signal.SIGTERM) -> float:
+    home.kill(ending)
+    return milliseconds(home.start)
+
+
 def admission_ms(home: Home, text: str = "hi", **options: object) -> float:
     """From Submit to its `accepted` event."""
     events = iter(home.client.submit(text=text, **options))

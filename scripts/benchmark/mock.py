@@ -1,12 +1,14 @@
 """A Chat Completions server that costs as little as possible. It prints its port, then serves.
 
 The latest message sets the reply: `chunks=500` is how many deltas, and `pace=0.02` the seconds between them. Paced
-deltas hold the time at which they were sent.
+deltas hold the time at which they were sent. It prints the time at which a client abandons one, unless given
+`--quiet`. `--tls FILE` names a key and certificate.
 """
 
 import asyncio
 import json
 import re
+import ssl
 import sys
 import time
 
@@ -78,7 +80,11 @@ class _Connection(asyncio.Protocol):
 
 
 async def _serve() -> None:
-    server = await asyncio.get_running_loop().create_server(_Connection, "127.0.0.1", 0, backlog=1024)
+    tls = None
+    if "--tls" in sys.argv:
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        tls.load_cert_chain(sys.argv[-1])
+    server = await asyncio.get_running_loop().create_server(_Connection, "127.0.0.1", 0, backlog=1024, ssl=tls)
     print(server.sockets[0].getsockname()[1], flush=True)
     await server.serve_forever()
 

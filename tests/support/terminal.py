@@ -15,15 +15,15 @@ from tests.support.home import PENNY, eventually
 
 
 class Terminal:
-    def __init__(self, home, *words, rows=24, columns=80, **env):
-        self._master, slave = pty.openpty()
+    def __init__(self, home, *words, rows=24, columns=80, program=PENNY, **env):
+        self.master, slave = pty.openpty()
         fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("HHHH", rows, columns, 0, 0))
         self.screen = pyte.HistoryScreen(columns, rows, history=10_000)
         self.screen.write_process_input = self.type  # Answers questions about the cursor's position.
         self._stream = pyte.ByteStream(self.screen)
         self.raw = b""
         self.process = subprocess.Popen(
-            [PENNY, *words],
+            [program, *words],
             stdin=slave,
             stdout=slave,
             stderr=slave,
@@ -39,17 +39,17 @@ class Terminal:
     def __exit__(self, *_):
         self.process.kill()
         self.process.wait()
-        os.close(self._master)
+        os.close(self.master)
 
     @property
     def text(self):
         """All that is on the screen, and all that scrolled off it."""
-        self._read()
+        self.read()
         rows = [*self.screen.history.top, *(self.screen.buffer[y] for y in range(self.screen.lines))]
         return "\n".join("".join(row[x].data for x in range(self.screen.columns)).rstrip() for row in rows).rstrip()
 
     def type(self, keys):
-        os.write(self._master, keys.encode())
+        os.write(self.master, keys.encode())
 
     def wait_for(self, words, times=1):
         try:
@@ -63,14 +63,14 @@ class Terminal:
         self.type(keys + then)
 
     def wait(self):
-        eventually(lambda: self._read() or self.process.poll() is not None)
-        self._read()
+        eventually(lambda: self.read() or self.process.poll() is not None)
+        self.read()
         return self.process.returncode
 
-    def _read(self):
-        while select.select([self._master], [], [], 0)[0]:
+    def read(self):
+        while select.select([self.master], [], [], 0)[0]:
             try:
-                data = os.read(self._master, 65536)
+                data = os.read(self.master, 65536)
             except OSError:
                 return
             self.raw += data
