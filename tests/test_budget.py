@@ -96,13 +96,17 @@ def test_the_cli_warns_from_80_percent(penny, provider):
     ("reply", "cost"),
     [
         *((http_error(status), 0) for status in (400, 401, 402, 403, 404, 413, 422)),
-        *((http_error(status), None) for status in (408, 409, 500, 502, 504)),
+        *((http_error(status), None) for status in (408, 409, 424, 500, 502, 504)),
         (Reply([chunk("a"), chunk(finish="stop"), usage(cost=0.0012341), DONE]), 1235),
         (Reply([chunk("a"), chunk(finish="stop"), usage(cost=-1), DONE]), 20),
         (Reply([chunk("a"), chunk(finish="error"), usage(), DONE]), 20),
         (Reply([event({"choices": [{"delta": {"content": "a"}}], "usage": {"prompt_tokens": 9}})]), None),
         (Reply([usage(9, 0), chunk("a")]), None),
         (answer("a", tokens=(0, 0)), None),
+        (Reply([chunk("a"), chunk(finish="stop"), usage(0, 0, cost=0), DONE]), None),
+        (Reply([chunk("a"), chunk(finish="stop"), usage(cost=False), DONE]), 20),
+        (Reply([chunk("a"), usage(10, 1)]), None),
+        (Reply([chunk("a", "stop"), usage(10, 1), chunk("b", "stop"), DONE]), None),
     ],
 )
 def test_how_a_hold_ends(shared, reply, cost):
@@ -166,6 +170,16 @@ def test_a_changed_clock_or_zone_gives_no_money_back(home, provider, clock, zone
     assert refusal(home.restart("clock").ask).details["spent_micros"] == "900000"
     home.set_clock("2027-03-02T13:00+00:00")
     assert home.ask().ending[0] == "COMPLETED"
+
+
+def test_spending_under_a_clock_that_ran_ahead_counts_once_and_not_for_years(home, provider):
+    home.set_clock("2030-01-01T12:00+00:00")
+    home.configure(limits={"daily": 1.5}, **DOLLAR_HOLD)
+    spend(home.start("clock"), provider, 900)
+    home.set_clock("2027-03-09T12:00+00:00")
+    assert "2027-03-10 00:00" in refusal(home.ask).message
+    home.set_clock("2027-03-10T00:00+00:00")
+    assert (home.today(), home.budget().monthly.spent_micros) == ((0, 0, 0), 900_000)
 
 
 def test_sql_keeps_the_ledger_append_only(penny):

@@ -101,6 +101,13 @@ def test_only_generated_ids_match_by_prefix(shared):
         ("Budget", "penny budget"),
         ("deamon stop", "penny daemon stop"),
         ("stop the war", "penny ask"),
+        ("lsit", "penny list"),
+        ("daemon stauts", "penny daemon status"),
+        ("--json show it", "penny show it"),
+        ("-c retry", "penny retry"),
+        ("what does wc -c do", "Quote a question"),
+        ("pin the tail on the donkey", "penny ask"),
+        ("pin list", "--list"),
         ("budget for a wedding", "penny ask"),
     ],
 )
@@ -112,7 +119,13 @@ def test_a_mistyped_command_is_not_sent_to_the_model(home, words, meant):
 
 @pytest.mark.parametrize(
     ("words", "text"),
-    [("hi", "hi"), ("hello", "hello"), ("ask stauts", "stauts"), ("ask a --raw b -- -c stop", "a b -c stop")],
+    [
+        ("hi", "hi"),
+        ("hello", "hello"),
+        ("ask stauts", "stauts"),
+        ("ask a --raw -- -c stop", "a -c stop"),
+        ("ping", "ping"),
+    ],
 )
 def test_other_words_are_questions(shared, words, text):
     shared.ok(*words.split())

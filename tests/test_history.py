@@ -1,5 +1,6 @@
 """Listing, reading, searching, retrying, forking and deleting."""
 
+import json
 import sqlite3
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,7 @@ import pytest
 
 from penny.errors import Reason
 from penny.v1 import assistant_pb2 as pb
+from tests.support.exports import chatgpt
 from tests.support.home import PENNY, eventually, program, refusal
 from tests.support.provider import Gate, answer, chunk, http_error
 
@@ -196,3 +198,18 @@ def test_completion_offers_commands_profiles_and_conversations(penny, shell, scr
         command = [program(shell), "-c", script.format(line)]
         assert expected in subprocess.run(command, env=env, cwd=penny.scratch, capture_output=True, text=True).stdout
     assert not (penny.scratch / "ran").exists()
+
+
+def test_a_long_fork_is_whole_and_a_removed_global_pin_goes_with_its_last_prompt(penny):
+    (path := penny.scratch / "long.json").write_text(
+        json.dumps([chatgpt("x", *map(str, range(500)), title="Paris trip")])
+    )
+    penny.ok("import", path)
+    (hit,) = search(penny, "paris")
+    copy = penny.ok("fork", hit.conversation.id).strip()
+    assert texts(penny, copy) == list(map(str, range(500)))
+    penny.ok("pin", "--global", MARKER)
+    penny.ask(conversation=copy)
+    penny.ok("unpin", "1")
+    penny.delete(copy)
+    assert penny.files_holding(MARKER) == []

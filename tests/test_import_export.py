@@ -71,7 +71,7 @@ def test_chatgpt_takes_the_branch_that_was_shown(penny, provider):
         "abandoned": node("ask", "assistant", "abandoned"),
         "thought": node("ask", "assistant", kind="thoughts"),
         "call": node("thought", "assistant", "search()", kind="code", recipient="web"),
-        "end": node("call", "assistant", "the kettle"),
+        "end": node("call", "assistant", 'the \ue200entity\ue202["thing", "kettle"]\ue201\ue200cite\ue202turn0\ue201'),
     }
     loop = {"title": "Loop", "current_node": "a", "mapping": {"a": node("a", "user", "x")}}
     path = penny.scratch / "export.zip"
@@ -99,7 +99,7 @@ def test_a_newer_export_adds_only_what_is_new_and_never_mixes_with_local_turns(p
 def test_claude_flat_and_branched(penny):
     blocks = [
         {"type": "thinking", "thinking": "hm"},
-        {"type": "tool_use", "id": None},
+        {"type": "tool_use", "id": None, "input": {"content": "code"}},
         {"type": "text", "text": "kept"},
     ]
     branched = [
@@ -111,7 +111,7 @@ def test_claude_flat_and_branched(penny):
     load(penny, [{"uuid": "x", "name": "", "chat_messages": branched}, {"uuid": "y", "chat_messages": flat}])
     load(penny, {"uuid": "z", "chat_messages": branched, "current_leaf_message_uuid": "2"})
     asked = "a.txt:\n```\nx\n```\n\nask"
-    assert stored(penny) == [(asked, "kept"), ("a\n\nb", "c"), (asked, "abandoned")]
+    assert stored(penny) == [(asked, "artifact:\n```\ncode\n```\n\nkept"), ("a\n\nb", "c"), (asked, "abandoned")]
 
 
 def test_llm_logs_of_both_generations(penny):
@@ -154,6 +154,6 @@ def test_a_file_cut_short_keeps_what_came_before_and_a_turn_runs_meanwhile(penny
     running = penny.begin().until("a")
     (path := penny.scratch / "cut.json").write_text(json.dumps([chatgpt("a", "q", "a"), chatgpt("b", "q", "a")])[:-30])
     result = penny.cli("import", path)
-    assert (result.returncode, "cut short" in result.stderr, "1 conversations" in result.stdout) == (2, True, True)
+    assert (result.returncode, "cut short" in result.stderr, "1 conversation " in result.stdout) == (2, True, True)
     gate.open()
     assert running.to_end().text == "ab"

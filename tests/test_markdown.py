@@ -30,6 +30,11 @@ def shown(pieces, columns=30):
         ("| a | b |\n|---|--:|\n| **x** | 10 |\nend", "a    b\n──────\nx   10\nend"),
         ("| not a table", "| not a table"),
         ("漢字" * 10, "漢字" * 7 + "漢\n字" + "漢字" * 2),
+        ("- ```sh\n  a *b*\n  ```\n*c*", "- ```sh\n  a *b*\n  ```\nc"),
+        ("> ```\n> *a*\n> ```\n*c*", "> ```\n> *a*\n> ```\nc"),
+        ("1. a\n\n    more `b`", "1. a\n\n    more b"),
+        ("**.env** **file**s C:\\a\\*.txt", ".env files C:\\a\\*.txt"),
+        ("| a |\n|---|\n| `b|c` |", "a\n───\nb|c"),
         ("    x = a *b* c", "    x = a *b* c"),
     ],
 )

@@ -190,3 +190,28 @@ def test_a_schema_counts_in_the_fingerprint_and_a_bad_one_costs_nothing(shared):
     assert "json_schema" in refusal(shared.ask, request_id="shaped").message
     schema.write_text('{"type": "strung"}')
     assert (shared.cli("--schema", schema, "hi").returncode, len(shared.provider.calls)) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    "schema",
+    ['{"$ref": "#/$defs/no"}', '{"$id": "urn:x", "$ref": "other.json"}', '{"$schema": 5}', '{"title": "\\ud800"}'],
+)
+def test_a_schema_that_cannot_work_is_refused(shared, schema):
+    assert refusal(shared.ask, json_schema=schema).reason == Reason.INVALID_INPUT
+
+
+def test_a_pattern_that_never_ends_fails_only_its_own_turn(shared):
+    schema = json.dumps({"$ref": "#/$defs/words", "$defs": {"words": {"pattern": r"^(\w+\s?)*$"}}})
+    shared.provider.script(*(Reply([chunk(json.dumps(text)), STOP, DONE]) for text in ("a" * 60 + "!", "a b")))
+    slow = shared.begin(json_schema=schema).until("!")
+    assert shared.ask(json_schema=schema).ending == ("COMPLETED", "")
+    assert "Simplify" in slow.to_end().outcome.message
+
+
+@pytest.mark.parametrize("protocol", ["anthropic", "openai-responses"])
+def test_an_unknown_event_may_have_any_shape(shared, protocol):
+    dialect = speak(shared, shared.provider, protocol)
+    novel = event({"type": "novel", "delta": 1, "item": "x"})
+    shared.provider.script(dialect.reply(novel, dialect.text("<think> is a tag"), *dialect.end("stop")))
+    turn = shared.ask()
+    assert (turn.text, turn.ending[0]) == ("<think> is a tag", "COMPLETED")

@@ -136,3 +136,15 @@ def test_models_come_from_every_page(shared):
     )
     assert shared.ok("profile", "models") == "a␛\nb\n"
     assert shared.provider.calls[1].path == "/v1beta/models?pageSize=1000&pageToken=a%26b"
+
+
+def test_a_key_never_follows_an_extended_profile_to_a_new_address(penny):
+    penny.configure(others={"role": {"extends": "test"}})
+    penny.ok("key", "set", "role", stdin="sk-1")
+    assert "'role'" in penny.cli("profile", "add", "test", "--replace", "--preset", "groq", "--model", "m").stderr
+
+
+def test_a_secret_in_the_address_is_hidden_too(shared):
+    shared.configure(base_url=f"{shared.provider.url}?key=query-secret")
+    shared.provider.default = lambda call: http_error(404, f"Cannot POST {call.path}")
+    assert "completions?key=[hidden]" in shared.ask().outcome.message

@@ -103,7 +103,7 @@ def test_ctrl_c_stops_the_turn_and_not_the_chat(shared):
         chat.enter("slow")
         gate.wait_until_reached()
         chat.type("\x03")
-        chat.wait_for("stopped on request")
+        chat.wait_for("stopped: ")
         assert shared.provider.calls[0].was_abandoned()
         chat.enter("again")
         chat.wait_for("Hello there.")
@@ -159,3 +159,19 @@ def test_a_typed_key_is_not_echoed_and_delete_asks_first(penny):
         terminal.wait_for("for good?")
         terminal.type("\r")
         assert (terminal.wait(), penny.sql("SELECT count(*) FROM turns")) == (1, [(1,)])
+
+
+def test_chat_leaves_other_conversations_and_other_clients_turns_as_they_are(penny, provider):
+    provider.script(answer("going", Gate()))
+    penny.begin(conversation="french", system="In French.").until("going")
+    with Terminal(penny, "chat", "-s", "Be terse.") as chat:
+        chat.enter("/new french")
+        chat.wait_for("going")
+        chat.type("\x03")
+        chat.wait_for("/stop ends it")
+        assert penny.status().running_turns == 1
+        chat.enter("/stop")
+        chat.wait_for("is stopped")
+        chat.enter("more")
+        chat.wait_for("Hello there.")
+    assert provider.calls[1].texts[0] == "In French."

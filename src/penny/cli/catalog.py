@@ -32,6 +32,11 @@ COMMANDS: dict[str, tuple[str, ...]] = {
 }
 # Shorter words are one edit away from too much.
 _MIN_GUARDED_CHARS = 4
+# One slip from a command, but likelier to be meant as they stand.
+_ORDINARY_WORDS = (
+    "cat dogs expert folk form hat last legs lift lost ping shop slow smart snow star step that top what work"
+)
+_OTHER_NAMES = {"version": "--version", "history": "list", "ls": "list", "config": "setup"}
 
 
 def suggestion(words: list[str]) -> str | None:
@@ -39,17 +44,21 @@ def suggestion(words: list[str]) -> str | None:
     if not 1 <= len(words) <= 2:
         return None
     word, *rest = (word.lower() for word in words)
+    if word in _ORDINARY_WORDS.split():
+        return None
+    if word in _OTHER_NAMES and not rest:
+        return _OTHER_NAMES[word]
     for command, subcommands in COMMANDS.items():
-        if _nearly(word, command) and (not rest or rest[0] in subcommands):
+        if nearly(word, command) and (not rest or rest[0] in subcommands):
             return " ".join([command, *rest])
     for command, subcommands in COMMANDS.items():
         for subcommand in subcommands:
-            if not rest and _nearly(word, subcommand):
+            if not rest and nearly(word, subcommand):
                 return f"{command} {subcommand}"
     return None
 
 
-def _nearly(word: str, name: str) -> bool:
+def nearly(word: str, name: str) -> bool:
     """Equal, or one swap, slip, missing or extra letter apart."""
     if sorted(word) != sorted(name) and max(len(word), len(name)) < _MIN_GUARDED_CHARS:
         return False

@@ -20,8 +20,8 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
 
 
 def gather_text(arguments: argparse.Namespace) -> str:
-    parts = [inlined(name, read_text_file(Path(name))) for name in arguments.file]
-    if not arguments.no_stdin and sys.stdin and not sys.stdin.isatty():
+    parts = [inlined(name, read_text_file(Path(name))) for name in arguments.file if name != "-"]
+    if "-" in arguments.file or (not arguments.no_stdin and sys.stdin and not sys.stdin.isatty()):
         parts.append(read_standard_input("; --no-stdin skips it"))
     parts.append(" ".join(arguments.text))
     *leading, last = [part for part in parts if part.strip()] or [""]

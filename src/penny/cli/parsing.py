@@ -6,7 +6,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import NoReturn
 
-from penny.cli.catalog import COMMANDS
+from penny.cli.catalog import COMMANDS, nearly
 from penny.errors import PennyError, Reason
 
 HELP_WIDTH = 100
@@ -18,12 +18,19 @@ def usage_error(message: str) -> PennyError:
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        hint = f"See `{self.prog} --help`."
-        if self.prog == "penny ask":
-            hint += " Put `--` before text that starts with a dash."
+        name, hint = self.prog.split()[1], f"See `{self.prog} --help`."
+        typed = message.partition("invalid choice: '")[2].partition("'")[0]
+        if meant := [each for each in COMMANDS[name] if typed and nearly(typed.lower(), each)]:
+            raise usage_error(f"did you mean `penny {name} {meant[0]}`?")
+        if name == "ask":
+            hint += " Quote a question that has a word starting with a dash, or put `--` before it."
         elif "unrecognized arguments" in message or "invalid" in message:
-            hint += f" To ask a question that starts with that word, use `penny ask {self.prog.split()[1]} ...`."
+            hint += f" {ask_hint(name)}"
         raise usage_error(f"{message}. {hint}")
+
+
+def ask_hint(command: str) -> str:
+    return f"To ask a question that starts with that word, use `penny ask {command} ...`."
 
 
 class _Formatter(argparse.RawDescriptionHelpFormatter):
@@ -43,16 +50,17 @@ def load_command(name: str) -> tuple[ModuleType, Parser]:
         formatter_class=_Formatter,
         allow_abbrev=False,
     )
+    parser.set_defaults(json=False)
     module.configure(parser)
     return module, parser
 
 
 def parse(name: str, parser: Parser, words: list[str]) -> argparse.Namespace:
-    """Options may come anywhere among the words of a text, up to `--`."""
+    """Options come before or after a text. One in the middle, as in `what does wc -c do`, is probably part of it."""
     if COMMANDS[name] or parser.get_default("text") is None:
         return parser.parse_args(words)
     end = words.index("--") if "--" in words else len(words)
-    arguments = parser.parse_intermixed_args(words[:end])
+    arguments = parser.parse_args(words[:end])
     arguments.text = [*arguments.text, *words[end + 1 :]]
     return arguments
 
@@ -70,7 +78,7 @@ def add_subcommand(
     )
     parser.set_defaults(act=act)
     if with_json:
-        add_json(parser)
+        add_json(parser, default=argparse.SUPPRESS)  # Keeps a --json given before the subcommand.
     return parser
 
 
@@ -78,8 +86,10 @@ def add_text(parser: argparse.ArgumentParser, meaning: str) -> None:
     parser.add_argument("text", nargs="*", default=[], metavar="TEXT", help=meaning)
 
 
-def add_json(parser: argparse._ActionsContainer) -> None:
-    parser.add_argument("--json", action="store_true", help="print the RPC's messages as JSON, one a line")
+def add_json(parser: argparse._ActionsContainer, default: object = False) -> None:
+    parser.add_argument(
+        "--json", action="store_true", default=default, help="print the RPC's messages as JSON, one a line"
+    )
 
 
 def add_raw(parser: argparse.ArgumentParser) -> None:
@@ -112,7 +122,9 @@ def add_limit(parser: argparse.ArgumentParser) -> None:
 
 
 def add_profile(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-m", "--profile", metavar="PROFILE", help="default: the conversation's last, else the default")
+    parser.add_argument(
+        "-m", "--profile", type=not_blank, metavar="PROFILE", help="default: the conversation's last, else the default"
+    )
 
 
 def add_system(parser: argparse.ArgumentParser) -> None:

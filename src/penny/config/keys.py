@@ -79,8 +79,7 @@ def stored_or_environment_key(profile: Profile, folder: KeyFolder) -> str:
 
 
 def check_safe_to_send(profile: Profile, key: str) -> None:
-    secret_words = ("auth", "key", "token")
-    has_secret = key or any(word in name.lower() for name in profile.settings.extra_headers for word in secret_words)
+    has_secret = key or profile.secrets
     is_plain = profile.base_url.lower().startswith("http:") and not _on_loopback(profile)
     if has_secret and is_plain and not profile.settings.allow_key_over_http:
         raise PennyError(

@@ -5,8 +5,8 @@ import re
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
-from urllib.parse import urlsplit
+from typing import Any, NamedTuple, TypeVar, get_args
+from urllib.parse import parse_qsl, urlsplit
 
 import msgspec
 
@@ -17,6 +17,7 @@ from penny.config.schema import (
     PRICE_KEYS,
     Budget,
     ProfileSettings,
+    Protocol,
     Settings,
     Table,
 )
@@ -39,6 +40,19 @@ class Profile(NamedTuple):
     base_url: str
     # This profile and those it extends at the same address: the stored keys that it may use, nearest first.
     key_names: tuple[str, ...]
+
+    @property
+    def caps_reasoning(self) -> bool:
+        """Whether the output cap covers reasoning. Grok's does not, whichever gateway it is reached through."""
+        model = self.settings.model.lower()
+        return "non-reasoning" in model or (self.preset.caps_reasoning and "grok" not in model)
+
+    @property
+    def secrets(self) -> list[str]:
+        """What else it sends that may be a credential."""
+        query = parse_qsl(urlsplit(self.base_url).query)
+        named = [*self.settings.extra_headers.items(), *query]
+        return [value for name, value in named if re.search("auth|key|token|secret|sig|code|cookie", name, re.I)]
 
 
 class Config(NamedTuple):
@@ -158,8 +172,15 @@ def _address(settings: ProfileSettings) -> tuple[Preset, str]:
         raise ValueError(f"{named.title} has an address for each account, so it needs a `base_url`")
     base_url = (settings.base_url or (named or preset_for_protocol(settings.protocol)).base_url).rstrip("/")
     url = urlsplit(base_url)
-    if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or re.search(r"\s", base_url):
+    if (
+        url.scheme not in ("http", "https")
+        or not url.hostname
+        or url.port == 0
+        or re.search(r"[\s\x00-\x1f\x7f]", base_url)
+    ):
         raise ValueError("`base_url` must be an http:// or https:// address")
+    if endpoint := re.search("/(chat/completions|responses|messages|api/chat)$", url.path):
+        raise ValueError(f"`base_url` must end before {endpoint[0]}, which Penny adds")
     if url.username is not None:
         raise ValueError("`base_url` must not hold a user or password: use `penny key set` or `extra_headers`")
     return named or preset_for_url(base_url), base_url
@@ -177,4 +198,6 @@ def _check(table: object, schema: type[_T], title: str) -> _T:
         return msgspec.convert(table, schema)
     except msgspec.ValidationError as error:
         cause = str(error).replace("`$.", "`").replace("Object missing", "missing").replace(" | null", "")
-        raise ValueError(where + cause) from None
+        if "`protocol`" in cause:
+            cause += f" (one of: {', '.join(get_args(Protocol))})"
+        raise ValueError(where + cause.replace("Invalid decimal string", "Expected a plain number")) from None

@@ -14,6 +14,9 @@ from penny.errors import PennyError, Reason
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
 
+# Request fields that can cost more than the list price.
+_PRICED_FIELDS = {"speed", "plugins", "mcp_servers", "cache_control", "inference_geo", "search_parameters"}
+
 
 def own_prices(profile: Profile) -> Prices | None:
     settings = profile.settings
@@ -52,6 +55,8 @@ def listed_prices(profile: Profile, listing: "ModelInfo | None", now_ms: int) ->
     tier = profile.settings.extra_body.get("service_tier", "default")
     if tier not in ("default", "standard", "standard_only", "flex"):
         raise _unknown(profile, f" at service tier '{tier}'")
+    for field in _PRICED_FIELDS & profile.settings.extra_body.keys():
+        raise _unknown(profile, f" with `{field}`")
     listed = listing.get_prices(datetime.fromtimestamp(now_ms / 1000, UTC))
     if not (listed.input_mtok and listed.output_mtok):
         raise _unknown(profile)

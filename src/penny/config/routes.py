@@ -61,13 +61,13 @@ class Router:
         self.keys = keys
         self._listings: dict[tuple[str, str, str], ModelInfo | None] = {}
         self._command_keys: dict[str, str] = {}
-        self._commands: dict[str, asyncio.Task[str]] = {}
+        self._commands: dict[str, asyncio.Task[None]] = {}
 
     def route(self, profile: Profile, now_ms: int) -> Route:
         settings = profile.settings
         window = settings.context_tokens or DEFAULT_WINDOWS.get(settings.protocol)
         prices = own_prices(profile)
-        uncapped = not profile.preset.caps_reasoning and "non-reasoning" not in settings.model and prices != FREE
+        uncapped = not profile.caps_reasoning and prices != FREE
         known_window = window
         if prices is None or (uncapped and not window):
             listing = self._listing(profile)
@@ -111,11 +111,14 @@ class Router:
         if command in self._command_keys:
             return
         if command not in self._commands:
-            self._commands[command] = asyncio.create_task(run_key_command(profile))
+            self._commands[command] = asyncio.create_task(self._fetch_key(profile, command))
+        await asyncio.shield(self._commands[command])  # One caller's leaving must not cancel the others.
+
+    async def _fetch_key(self, profile: Profile, command: str) -> None:
         try:
-            self._command_keys[command] = await self._commands[command]
+            self._command_keys[command] = await run_key_command(profile)
         finally:
-            self._commands.pop(command, None)
+            del self._commands[command]
 
     def _listing(self, profile: Profile) -> "ModelInfo | None":
         identity = profile.preset.name, profile.base_url, profile.settings.model
@@ -137,7 +140,7 @@ def _whole_window(profile: Profile, window: int | None) -> int:
     if window is None:
         raise PennyError(
             Reason.PRICE_UNKNOWN,
-            f"{profile.preset.title} does not cap reasoning, and the window of '{profile.settings.model}' is not "
-            f"known, so a turn has no worst case. Set context_tokens under [profiles.{profile.name}].",
+            f"the reasoning of '{profile.settings.model}' cannot be capped, and its window is not known, so a turn "
+            f"has no worst case. Set context_tokens under [profiles.{profile.name}].",
         )
     return window

@@ -10,6 +10,8 @@ _ZONE_SPREAD = timedelta(days=2)
 class BudgetDay(NamedTuple):
     day: date
     ends_ms: int
+    # When the clock was last found to be set back. What is booked to later days counts in that day and month.
+    set_back_on: date = date.min
 
     @property
     def month_start(self) -> date:
@@ -25,13 +27,14 @@ def budget_day(now_ms: int, previous: BudgetDay | None) -> BudgetDay:
     """A day lasts until the midnight it began with, and a small step back does not reopen the one before.
 
     A larger step is taken at its word, or one wrong clock could freeze the budget for years. It gives nothing
-    back either, since meters count every day from the current one onwards.
+    back either, since what was spent before the step counts on the day that it lands in.
     """
     today = date.fromtimestamp(now_ms / 1000)
     near = previous is not None and abs(today - previous.day) <= _ZONE_SPREAD
     if previous and near and (now_ms < previous.ends_ms or today <= previous.day):
-        return BudgetDay(previous.day, max(previous.ends_ms, _midnight_after_ms(previous.day)))
-    return BudgetDay(today, _midnight_after_ms(today))
+        return previous._replace(ends_ms=max(previous.ends_ms, _midnight_after_ms(previous.day)))
+    set_back_on = date.min if previous is None else today if today < previous.day else previous.set_back_on
+    return BudgetDay(today, _midnight_after_ms(today), set_back_on)
 
 
 def _midnight_after_ms(day: date) -> int:

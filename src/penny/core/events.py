@@ -57,7 +57,7 @@ class Ending(NamedTuple):
 
 
 COMPLETED = Ending(pb.COMPLETED)
-STOPPED = Ending(pb.STOPPED, "STOPPED", "stopped on request")
+STOPPED = Ending(pb.STOPPED, "STOPPED", "the owner asked for it to end")
 SHUT_DOWN = Ending(pb.INTERRUPTED, "DAEMON_SHUTDOWN", "the daemon shut down before the answer ended")
 CRASHED = Ending(pb.INTERRUPTED, "DAEMON_DIED", "the daemon died before the answer ended")
 

@@ -16,6 +16,7 @@ TOKENS_PER_MESSAGE = 16
 # Room for a chat template's own text.
 TOKENS_PER_PROMPT = 512
 TYPICAL_BYTES_PER_TOKEN = 4
+_SLICE_CHARS = 256
 
 
 class Rates(Struct, frozen=True, array_like=True):
@@ -43,8 +44,10 @@ def text_token_bound(text: str) -> int:
     """A token covers at least a byte, but tokenizers that normalize first can see more bytes than we send."""
     if text.isascii():
         return len(text)
-    forms = text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFKC", text)
-    return max(len(form.encode()) for form in forms)
+    # In slices, since normalizing a long run of combining marks takes quadratic time.
+    slices = [text[start : start + _SLICE_CHARS] for start in range(0, len(text), _SLICE_CHARS)]
+    sizes = (sum(len(unicodedata.normalize(form, part).encode()) for part in slices) for form in ("NFC", "NFKC"))
+    return max(len(text.encode()), *sizes)
 
 
 def prompt_token_bound(texts: Sequence[str]) -> int:

@@ -8,8 +8,11 @@ from typing import BinaryIO
 
 import msgspec
 
+from penny.config.routes import when_ready
 from penny.core.events import Packed
+from penny.core.structured import check_schema
 from penny.core.validation import check_name, check_text
+from penny.engine.pinning import check_pins_fit
 from penny.engine.workspace import Workspace
 from penny.errors import PennyError, Reason
 from penny.store import conversations, history, pins, schema, turns
@@ -27,7 +30,9 @@ _MAX_TIME_MS = 253_370_000_000_000
 
 async def add(workspace: Workspace, request: pb.ImportRequest) -> pb.ImportResponse:
     """Each part is a job of its own, so a bad one is undone alone. They share a commit."""
-    writes = [workspace.database.write(partial(_add_part, part=part)) for part in request.parts]
+    writes = [
+        when_ready(partial(workspace.database.write, partial(_add_part, workspace, part))) for part in request.parts
+    ]
     response = pb.ImportResponse()
     for result in await asyncio.gather(*writes, return_exceptions=True):
         if isinstance(result, PennyError) and result.reason != Reason.STORE_FAULT:
@@ -56,7 +61,7 @@ async def _snapshot(database: Database) -> BinaryIO:
             path.unlink()
 
 
-def _add_part(db: Db, part: pb.ImportPart) -> pb.ImportResult:
+def _add_part(workspace: Workspace, part: pb.ImportPart, db: Db) -> pb.ImportResult:
     result, conversation = pb.ImportResult(), Conversation()
     if part.HasField("conversation"):
         conversation = _find_or_create(db, part.conversation, result)
@@ -68,6 +73,8 @@ def _add_part(db: Db, part: pb.ImportPart) -> pb.ImportResult:
     for pin in part.pins:
         check_text("a pin", pin.text, required=True)
         pins.add(db, conversation.key, pin.text, is_global=not conversation.key, turn=pin.turn)
+    if part.pins and not conversation.key:  # One that is too large would block every conversation.
+        check_pins_fit(db, workspace, conversation, is_global=True)
     return result
 
 
@@ -114,8 +121,6 @@ def _add_turn(db: Db, conversation: Conversation, given: pb.Turn, result: pb.Imp
     if turn.request_id and turns.is_stored(db, turn.request_id):
         result.notices.append(f"request id '{turn.request_id}' is taken, so turn {turn.number} has none")
         turn = turn._replace(request_id=None, accepted=None, fingerprint=None)
-    if turn.first_attempt and turn.exchange:
-        conversation = history.supersede(db, conversation, turn)
     result.added_turns += 1
     return history.append(
         db, conversation._replace(title=conversation.title or conversations.title_of(turn.text)), turn
@@ -129,6 +134,8 @@ def _checked(given: pb.Turn) -> Turn:
         check_text(f"the {field} of {where}", getattr(given, field))
     for field in ("request_id", "profile", "model"):
         check_name(f"the {field} of {where}", getattr(given, field))
+    if given.json_schema:
+        check_schema(given.json_schema)
     if given.state not in _ENDED or (given.HasField("outcome") and given.outcome.state != given.state):
         raise PennyError(Reason.INVALID_INPUT, f"{where} has no final state.")
     outcome = given.outcome if given.HasField("outcome") else pb.Outcome(state=given.state)

@@ -89,17 +89,15 @@ async def find_text(workspace: Workspace, request: pb.SearchRequest) -> pb.Searc
 
     def read(db: Db) -> pb.SearchResponse:
         scope = conversations.require(db, request.conversation).key if request.conversation else None
-        found = search.best_passages(db, terms, scope, start, size + 1)
+        titled = [] if scope else search.titled(db, terms)
+        found = [(each.key, 0, "title", each.title) for each in titled[start:]]
+        for key, span, text in search.best_passages(db, terms, scope, max(0, start - len(titled)), size + 1):
+            found.append((key, span.turn, "assistant" if span.from_assistant else "user", text))
         response = pb.SearchResponse(next_page_token=paging.token(start + size) if len(found) > size else "")
-        for key, span, text in found[:size]:
+        for key, turn, role, text in found[:size]:
             line, matched = snippet(text, terms)
-            response.hits.add(
-                conversation=conversations.get(db, key).message(),
-                turn=span.turn,
-                role="assistant" if span.from_assistant else "user",
-                snippet=line,
-                matched=matched,
-            )
+            conversation = conversations.get(db, key).message()
+            response.hits.add(conversation=conversation, turn=turn, role=role, snippet=line, matched=matched)
         return response
 
     return await workspace.database.read(read)

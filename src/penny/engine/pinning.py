@@ -34,8 +34,7 @@ async def add(workspace: Workspace, request: pb.AddPinRequest) -> pb.Pin:
                 now_ms, created_name = workspace.now_ms(), conversation.name
                 conversation = conversations.create(db, conversation._replace(created_ms=now_ms, updated_ms=now_ms))
         pin = pins.add(db, conversation.key, text, is_global=request.is_global, turn=request.turn).message()
-        for route in _routes(workspace, conversation, request.is_global):
-            _check_fits(db, Conversation() if request.is_global else conversation, route)
+        check_pins_fit(db, workspace, conversation, is_global=request.is_global)
         pin.created_name = created_name or ""
         return pin
 
@@ -60,6 +59,11 @@ async def list_active(workspace: Workspace, request: pb.ListPinsRequest) -> pb.L
         return pb.ListPinsResponse(pins=[pin.message() for pin in page], next_page_token=token)
 
     return await workspace.database.read(read)
+
+
+def check_pins_fit(db: Db, workspace: Workspace, conversation: Conversation, *, is_global: bool) -> None:
+    for route in _routes(workspace, conversation, is_global):
+        _check_fits(db, Conversation() if is_global else conversation, route)
 
 
 def _quoted_turn(db: Db, conversation: Conversation, number: int) -> str:

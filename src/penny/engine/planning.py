@@ -58,7 +58,8 @@ def plan_turn(
     prompt = build_prompt(
         history, system, [pin.text for pin in pinned], text, route.max_context_chars, route.max_prompt_tokens
     )
-    input_tokens = prompt.token_bound + text_token_bound(json_schema)
+    extra_body = route.profile.settings.extra_body
+    input_tokens = prompt.token_bound + text_token_bound(json_schema + (str(extra_body) if extra_body else ""))
     return Plan(
         prompt,
         system,

@@ -41,12 +41,7 @@ async def list_presets() -> pb.ListPresetsResponse:
 
 async def add(workspace: Workspace, request: pb.AddProfileRequest) -> pb.Profile:
     draft = _draft_with(workspace, request)
-    old, new = workspace.config.current().profiles.get(request.name), draft.checked().profile(request.name)
-    if old and old.base_url != new.base_url and not request.key and old.name in workspace.router.keys.names():
-        raise PennyError(
-            Reason.INVALID_INPUT,
-            f"the key stored for '{old.name}' would go to a new address. Run `penny key remove {old.name}` first.",
-        )
+    _check_keys_stay_put(workspace, draft.checked(), replaced=request.name if request.key else "")
     if not request.validate_only:
         if request.key:
             clean_key(request.key, "the key", Reason.INVALID_INPUT)
@@ -135,6 +130,18 @@ async def describe(workspace: Workspace, config: Config, name: str, *, has_key: 
     except PennyError as error:
         described.problem_reason, described.problem = error.reason, error.message
     return described
+
+
+def _check_keys_stay_put(workspace: Workspace, config: Config, replaced: str) -> None:
+    """A profile's new address is also that of the profiles that extend it."""
+    for name, old in workspace.config.current().profiles.items():
+        new = config.profiles[name]
+        is_stored = name != replaced and name in workspace.router.keys.names()
+        if new.base_url != old.base_url and is_stored:
+            raise PennyError(
+                Reason.INVALID_INPUT,
+                f"the key stored for '{name}' would go to a new address. Run `penny key remove {name}` first.",
+            )
 
 
 def _named(config: Config, profile: Profile) -> pb.Profile:

@@ -39,8 +39,6 @@ def settle(db: Db, turn: Turn, hold: ledger.Hold, deltas: Sequence[Delta], concl
     ledger.end_hold(db, turn.hold, kind, cost or 0, conclusion.at_ms, conclusion.usage, estimate)
 
     conversation = conversations.get(db, turn.conversation)
-    if turn.first_attempt and turn.exchange:
-        conversation = history.supersede(db, conversation, turn)
     conversations.save(db, history.absorb(db, conversation, turn))
     return outcome
 

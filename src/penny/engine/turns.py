@@ -13,11 +13,12 @@ import structlog
 from penny.config.routes import when_ready
 from penny.core import events
 from penny.core.events import Ending, failed
-from penny.core.structured import check_schema, judge_answer
+from penny.core.structured import check_schema
 from penny.core.validation import check_name
 from penny.engine.admission import Admitted, admit, check_request, find_same_request
 from penny.engine.execution import Execution, LiveExecution, StoredExecution
 from penny.engine.journal import Journal
+from penny.engine.judging import judge
 from penny.engine.settlement import Conclusion, recover
 from penny.engine.workspace import Workspace
 from penny.errors import PennyError, Reason
@@ -26,7 +27,7 @@ from penny.local.runtime import LocalModels
 from penny.providers.connections import Connections
 from penny.providers.protocol import Call
 from penny.providers.runner import Generation
-from penny.store import turns
+from penny.store import ledger, turns
 from penny.store.turns import Turn
 from penny.v1 import assistant_pb2 as pb
 
@@ -128,6 +129,8 @@ class Turns:
                 turn := await database.read(lambda db: find_same_request(db, request))
             ):
                 return turn
+            if error.reason == Reason.BUDGET_EXCEEDED:  # The refusal undid its note of which day it is.
+                await database.write(lambda db: ledger.today(db, self._workspace.now_ms(), remember=True))
             log.info("turn refused", request_id=request.request_id, reason=error.reason.value)
             raise
         finally:
@@ -159,7 +162,7 @@ class Turns:
         if ending.reason == "AUTH_FAILED":
             self._workspace.router.forget_key(profile)
         if ending.state == pb.COMPLETED and call.schema is not None:
-            return await asyncio.to_thread(judge_answer, call.schema, generation.answer.text)
+            return await judge(call.schema, generation.answer.text)
         return ending
 
     def _conclude(self, execution: LiveExecution, generation: Generation, task: "asyncio.Task[Ending]") -> None:

@@ -1,5 +1,6 @@
 """One conversation of a ChatGPT export: a tree, of which the branch last shown is taken."""
 
+import re
 from typing import Any
 
 import msgspec
@@ -8,6 +9,8 @@ from msgspec import Struct
 from penny.importers.transcript import Item, Said, branch, time_ms, transcript
 
 _SPOKEN = ("text", "multimodal_text", "code")
+# Citations and widgets, between private-use characters. An entity's name is part of its sentence.
+_MARKER = re.compile(r'\ue200(?:entity\ue202\["[^"]*", ?"([^"]*)")?[^\ue200\ue201]*\ue201|[\ue203\ue204\ue206]')
 
 
 class _Author(Struct):
@@ -85,4 +88,4 @@ def _text(content: _Content) -> str:
 def _part_text(part: object) -> str:
     if isinstance(part, dict):  # The transcript of a voice chat, or a pointer to a picture or a sound.
         part = "[image]" if part.get("content_type") == "image_asset_pointer" else part.get("text")
-    return part if isinstance(part, str) else ""
+    return _MARKER.sub(lambda found: found[1] or "", part) if isinstance(part, str) else ""

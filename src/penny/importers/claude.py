@@ -1,5 +1,7 @@
 """One conversation of a Claude export."""
 
+from typing import Any
+
 import msgspec
 from msgspec import Struct
 
@@ -11,6 +13,7 @@ class _Block(Struct):
     type: str = ""
     text: str | None = None
     thinking: str | None = None
+    input: Any = None
 
 
 class _Attachment(Struct):
@@ -55,10 +58,19 @@ def read(data: object) -> Item:
 
 def _said(message: _Message, model: str) -> Said:
     blocks = message.content or ()
-    texts = [block.text for block in blocks if block.type == "text" and block.text] or [message.text or ""]
+    texts = list(filter(None, map(_block_text, blocks))) or [message.text or ""]
     files = [
         inlined(a.file_name or "file", a.extracted_content) for a in message.attachments or () if a.extracted_content
     ]
     thinking = "\n\n".join(block.thinking for block in blocks if block.thinking)
     text = "\n\n".join(filter(None, [*files, *texts]))
     return Said(message.sender == "human", text, time_ms(message.created_at), model, thinking)
+
+
+def _block_text(block: _Block) -> str | None:
+    """What a tool wrote for the user, such as an artifact, is often the whole answer."""
+    if block.type == "tool_use" and isinstance(block.input, dict):
+        written = block.input.get("content") or block.input.get("file_text") or block.input.get("new_str")
+        name = block.input.get("title") or block.input.get("path") or "artifact"
+        return inlined(str(name), written) if isinstance(written, str) else None
+    return block.text if block.type == "text" else None

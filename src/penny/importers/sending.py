@@ -49,7 +49,7 @@ class Sender:
     def flush(self) -> None:
         batch, self._batch, self._weight = self._batch, pb.ImportRequest(), 0
         for part, result in zip(batch.parts, self._client.call(batch, pb.ImportResponse).results, strict=True):
-            is_start = bool(part.turns) and part.turns[0].number == 1
+            is_start = bool(_identity(part)) and (not part.turns or part.turns[0].number == 1)
             self.tally.conversations += result.created
             self.tally.turns += result.added_turns
             self.tally.already_here += is_start and not (result.created or result.skipped)

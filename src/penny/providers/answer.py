@@ -16,7 +16,7 @@ class Ended(Exception):
 
 
 class Answer:
-    def __init__(self, max_chars: int, deliver: Callable[[bool, str], None]) -> None:
+    def __init__(self, max_chars: int, deliver: Callable[[bool, str], None], *, has_think_tags: bool) -> None:
         """`deliver` takes whether the text is reasoning, and the text."""
         self._deliver = deliver
         self._limits = max_chars, MAX_REASONING_CHARS
@@ -24,7 +24,7 @@ class Answer:
         self._half_characters = ["", ""]
         self._parts: list[str] = []
         # Some servers leave reasoning in the answer, as an opening <think> block.
-        self._awaited_tag = _THINK_OPEN
+        self._awaited_tag = _THINK_OPEN if has_think_tags else ""
         self._undecided = ""
         self._trim_start = False
         # Everything the provider has sent, for telling progress from keep-alives.

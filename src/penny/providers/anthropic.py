@@ -1,12 +1,23 @@
 """Anthropic's Messages protocol."""
 
+import re
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from penny.core.events import COMPLETED
-from penny.providers.protocol import AT_TOKEN_CAP, FILTERED, TOOL_CALL, Call, Decoder, Json, Protocol, parse, present
+from penny.providers.protocol import (
+    AT_TOKEN_CAP,
+    FILTERED,
+    TOOL_CALL,
+    Call,
+    Decoder,
+    Json,
+    Protocol,
+    parse_event,
+    present,
+)
 
 
 def request(call: Call) -> tuple[str, Json]:
@@ -65,6 +76,7 @@ class _Event(Struct):
 
 
 _EVENT = msgspec.json.Decoder(_Event)
+_KNOWN = re.compile(r"|error|message_(start|delta|stop)|content_block_(start|delta)")
 
 
 class MessagesDecoder(Decoder):
@@ -79,9 +91,9 @@ class MessagesDecoder(Decoder):
     _counts = _Usage()
 
     def feed(self, payload: bytes) -> None:
-        if payload.strip() == b"[DONE]":  # Some gateways add it. It is not this protocol's marker.
+        event = parse_event(payload, _EVENT, _KNOWN)
+        if event is None:
             return
-        event = parse(payload, _EVENT)
         content = event.delta or event.content_block or _Content()
         match event.type:
             case "content_block_delta" | "content_block_start":

@@ -103,12 +103,15 @@ class ChatDecoder(Decoder):
         "function_call": TOOL_CALL,
     }
     _has_finish_reason = False
+    _latest_usage: _Usage | None = None
 
     def feed(self, payload: bytes) -> None:
         if payload.strip() == b"[DONE]":
             # Servers also send this after an abort, so it proves nothing without a finish reason.
             if self.ending is None and self.call.route.profile.settings.accept_missing_finish_reason:
                 self.end(COMPLETED)
+            if self.ending and self._latest_usage:
+                self._read_usage(self._latest_usage)
             self.is_done = True
             return
         chunk = parse(payload, _CHUNK)
@@ -121,13 +124,13 @@ class ChatDecoder(Decoder):
             chars_before = self.answer.chars
             if choice.delta:
                 self._read_delta(choice.delta)
+            if self.answer.chars > chars_before:  # Some servers send running counts, which do not cover this text.
+                self.usage = self.reported_micros = self._latest_usage = None
             if choice.finish_reason:
                 self._has_finish_reason = True
                 self.finish(choice.finish_reason)
-            elif self.answer.chars > chars_before:
-                # Some servers send a running count with every delta. That is not final.
-                self.usage = self.reported_micros = usage = None
-        if usage and (self._has_finish_reason or (self.answer.chars and not chunk.choices)):
+        self._latest_usage = usage or self._latest_usage
+        if usage and self._has_finish_reason:
             self._read_usage(usage)
         if error:
             self.fail(error)

@@ -1,5 +1,6 @@
 """OpenAI's Responses protocol."""
 
+import re
 from typing import Any
 
 import msgspec
@@ -7,7 +8,17 @@ from msgspec import Struct
 
 from penny.core.events import COMPLETED
 from penny.providers.openai_chat import TokenDetails
-from penny.providers.protocol import AT_TOKEN_CAP, FILTERED, TOOL_CALL, Call, Decoder, Json, Protocol, parse, present
+from penny.providers.protocol import (
+    AT_TOKEN_CAP,
+    FILTERED,
+    TOOL_CALL,
+    Call,
+    Decoder,
+    Json,
+    Protocol,
+    parse_event,
+    present,
+)
 
 
 def request(call: Call) -> tuple[str, Json]:
@@ -55,8 +66,7 @@ class _Item(Struct):
 
 class _Event(Struct):
     type: str = ""
-    # Unknown events may give these other shapes.
-    delta: Any = None
+    delta: str = ""
     item: _Item | None = None
     response: _Response | None = None
     error: Any = None
@@ -65,6 +75,7 @@ class _Event(Struct):
 
 
 _EVENT = msgspec.json.Decoder(_Event)
+_KNOWN = re.compile(r"|error|response\.(completed|incomplete|failed|output_item.added|(\w+_text|refusal).delta)")
 
 
 class ResponsesDecoder(Decoder):
@@ -72,18 +83,18 @@ class ResponsesDecoder(Decoder):
     _is_commentary = False
 
     def feed(self, payload: bytes) -> None:
-        if payload.strip() == b"[DONE]":  # Some gateways add it. It is not this protocol's marker.
+        event = parse_event(payload, _EVENT, _KNOWN)
+        if event is None:
             return
-        event = parse(payload, _EVENT)
         match event.type.removeprefix("response."):
             case "output_text.delta" if not self._is_commentary:
-                self.answer.add_output(self.text_of(event.delta))
+                self.answer.add_output(event.delta)
             case "output_text.delta" | "reasoning_text.delta" | "reasoning_summary_text.delta":
-                self.answer.add_reasoning(self.text_of(event.delta))
+                self.answer.add_reasoning(event.delta)
             case "reasoning_summary_part.done":
                 self.answer.add_reasoning("\n\n")
             case "refusal.delta":
-                self.answer.add_output(self.text_of(event.delta))
+                self.answer.add_output(event.delta)
                 self.end(FILTERED)
             case "output_item.added" if event.item:
                 self._is_commentary = event.item.phase == "commentary"
@@ -109,7 +120,7 @@ class ResponsesDecoder(Decoder):
         """llama.cpp and Ollama report an answer that they cut off as completed."""
         if self.usage is None:
             return False
-        uncapped = 0 if self.call.route.profile.preset.caps_reasoning else self.usage.reasoning_tokens
+        uncapped = 0 if self.call.route.profile.caps_reasoning else self.usage.reasoning_tokens
         return self.usage.output_tokens - uncapped >= self.call.route.max_output_tokens
 
     def _read_usage(self, usage: _Usage) -> None:

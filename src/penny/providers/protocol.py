@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
@@ -69,12 +70,6 @@ class Decoder(ABC):
     def close(self) -> None:  # noqa: B027 (most protocols have a marker of their own)
         """The body ended cleanly."""
 
-    @staticmethod
-    def text_of(value: object) -> str:
-        if not isinstance(value, str):
-            raise MalformedStream("a delta is not text")
-        return value
-
     def finish(self, reason: str | None) -> None:
         ending = self.endings.get(reason or "")
         self.end(ending or failed("UNEXPECTED_FINISH", f"the provider ended the answer with reason {reason!r}"))
@@ -102,10 +97,11 @@ class Decoder(ABC):
                 reasoning_tokens=min(thought, total_out),
             )
 
-    def report_cost(self, *dollars: object) -> None:
-        amounts = [d for d in dollars if isinstance(d, int | float) and 0 <= d <= MAX_BELIEVABLE_DOLLARS]
-        if len(amounts) == len(dollars):
-            self.reported_micros = math.ceil(sum(Decimal(str(amount)) for amount in amounts) * MICROS_PER_DOLLAR)
+    def report_cost(self, *dollars: Any) -> None:
+        """Call it after `report_usage`: a zero counts only beside token counts that can be believed."""
+        if all(type(d) in (int, float) and 0 <= d <= MAX_BELIEVABLE_DOLLARS for d in dollars):
+            micros = math.ceil(sum(Decimal(str(amount)) for amount in dollars) * MICROS_PER_DOLLAR)
+            self.reported_micros = micros if micros or self.usage else None
 
 
 class Protocol(NamedTuple):
@@ -132,6 +128,25 @@ def parse(payload: bytes, shape: msgspec.json.Decoder[_T]) -> _T:
         raise MalformedStream(f"an event has the wrong shape ({error})") from None
     except (ValueError, RecursionError):
         raise MalformedStream("an event is not valid JSON") from None
+
+
+class _Typed(msgspec.Struct):
+    type: str = ""
+
+
+_TYPED = msgspec.json.Decoder(_Typed)
+
+
+def parse_event(payload: bytes, shape: msgspec.json.Decoder[_T], known: re.Pattern[str]) -> _T | None:
+    """For protocols whose events name their type. One of an unknown type may have any shape, and gives None."""
+    if payload.strip() == b"[DONE]":  # Some gateways add it. It is not these protocols' marker.
+        return None
+    try:
+        return parse(payload, shape)
+    except MalformedStream:
+        if known.fullmatch(parse(payload, _TYPED).type):
+            raise
+        return None
 
 
 def describe_error(error: object) -> str:

@@ -1,11 +1,13 @@
 """What an HTTP error means: whether anything was generated, whether to retry, and what to tell the owner."""
 
+import asyncio
 import contextlib
 import json
 import re
 import time
 from email.utils import parsedate_to_datetime
 from typing import NamedTuple
+from urllib.parse import quote
 
 import httpx
 
@@ -17,8 +19,9 @@ MAX_ERROR_BODY_BYTES = 64 * 1024
 MAX_MESSAGE_CHARS = 1000
 _MIN_SECRET_CHARS = 8
 
-# The request may have run before these were sent.
-_AMBIGUOUS_CLIENT_ERRORS = (408, 409, 499)
+# After any other error, the request may have run.
+_REFUSALS = (400, 401, 402, 403, 404, 405, 406, 407, 410, 411, 413, 414, 415, 422, 429, 431)
+_BODY_TIMEOUT_S = 10
 _OUT_OF_CREDIT = re.compile(r"insufficient_quota|spend(ing)?.limit|billing_hard_limit|credit balance|PerDay", re.I)
 _OVERLOADED = re.compile(r"overload|unavailable_error|loading model|UNAVAILABLE\)|server busy|high demand", re.I)
 _OVERFLOW = re.compile(r"context.(length|size|window)|prompt is too long|too many tokens|input token count", re.I)
@@ -35,11 +38,12 @@ class Rejection(NamedTuple):
 
 async def read_start(response: httpx.Response, limit: int = MAX_ERROR_BODY_BYTES) -> str:
     body = bytearray()
-    with contextlib.suppress(httpx.TransportError):
-        async for chunk in response.aiter_raw():
-            body += chunk
-            if len(body) >= limit:
-                break
+    with contextlib.suppress(httpx.TransportError, TimeoutError):
+        async with asyncio.timeout(_BODY_TIMEOUT_S):
+            async for chunk in response.aiter_raw():
+                body += chunk
+                if len(body) >= limit:
+                    break
     return body[:limit].decode(errors="replace")
 
 
@@ -59,15 +63,15 @@ def classify(profile: Profile, key: str, response: httpx.Response, body: str) ->
     ending = failed(reason, f"the provider answered HTTP {status}: {said[:MAX_MESSAGE_CHARS].rstrip('.')}. {fix}")
     is_busy = reason in ("RATE_LIMITED", "OVERLOADED")
     # Azure can bill a prompt that its filter then rejects.
-    is_refusal = 300 <= status < 500 and status not in _AMBIGUOUS_CLIENT_ERRORS and reason != "FILTERED"
+    is_refusal = (300 <= status < 400 or status in _REFUSALS) and reason != "FILTERED"
     may_retry = is_busy and response.headers.get("x-should-retry") != "false"
     return Rejection(ending, is_busy or is_refusal, may_retry, _retry_after_s(response.headers, body))
 
 
 def without_secrets(message: str, profile: Profile, key: str) -> str:
     """Providers quote what they were sent, and messages are stored and shown."""
-    headers = profile.settings.extra_headers.values()
-    for secret in (key, *(word for value in headers for word in value.split() if len(word) >= _MIN_SECRET_CHARS)):
+    values = [*profile.settings.extra_headers.values(), *profile.secrets, *map(quote, profile.secrets)]
+    for secret in (key, *(word for value in values for word in value.split() if len(word) >= _MIN_SECRET_CHARS)):
         if len(secret) >= _MIN_SECRET_CHARS:
             message = message.replace(secret, "[hidden]")
         elif secret:  # A placeholder such as "x" must not garble every word that holds it.
@@ -95,7 +99,7 @@ def _diagnose(profile: Profile, status: int, said: str, body: str) -> tuple[str,
         return "CONTEXT_OVERFLOW", "Send less, or set the profile's context_tokens to the model's window"
     if status == 400 and "content_filter" in said:
         return "FILTERED", "Reword the request"
-    if status < 500 and status not in _AMBIGUOUS_CLIENT_ERRORS:
+    if status in _REFUSALS:
         return "REQUEST_REJECTED", f"Check the settings under [profiles.{profile.name}]"
     return "PROVIDER_ERROR", "It may have been billed, so it was not retried; `penny retry` asks again"
 

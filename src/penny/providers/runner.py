@@ -41,7 +41,8 @@ class Generation:
     def __init__(self, call: Call, deliver: Callable[[bool, str], None]) -> None:
         self._call = call
         self._settings = call.route.profile.settings
-        self.answer = Answer(self._settings.max_output_chars, deliver)
+        serves_open_models = self._settings.protocol in ("openai", "ollama", "local")
+        self.answer = Answer(self._settings.max_output_chars, deliver, has_think_tags=serves_open_models)
         self.decoder = PROTOCOLS[self._settings.protocol].decoder(call, self.answer)
         self._unrefused_body: Body | None = None
         self._ends_at = 0.0

@@ -3,7 +3,7 @@
 from contextlib import closing
 from pathlib import Path
 
-from penny.store import flags, history, schema
+from penny.store import flags, history, recipes, schema
 from penny.store.connection import Db
 
 
@@ -21,6 +21,9 @@ def erase_rows(db: Db, conversation: int) -> None:
         "DELETE FROM conversations WHERE key = ?1",
     ):
         db.execute(statement, (conversation,))
+    # A global pin that was removed is kept only for as long as a past prompt holds it.
+    if removed := {key for (key,) in db.execute("SELECT key FROM pins WHERE removed AND conversation IS NULL")}:
+        db.executemany("DELETE FROM pins WHERE key = ?", [(key,) for key in removed - recipes.pins_in_use(db)])
     flags.put(db, flags.SCRUB_NEEDED)
 
 

@@ -7,6 +7,11 @@ STARTER_NOTICE_SHOWN = "starter-notice-shown"
 SCRUB_NEEDED = "scrub-needed"
 
 
+def unfinished_fork(conversation: str) -> str:
+    """If a crash leaves it set, sending the same request again completes the copy."""
+    return f"unfinished-fork:{conversation}"
+
+
 def put(db: Db, name: str) -> bool:
     """True if the flag was not already set."""
     return bool(db.execute("INSERT OR IGNORE INTO flags VALUES (?)", (name,)).rowcount)

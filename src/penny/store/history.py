@@ -30,6 +30,8 @@ def match_expression(term: str) -> str:
 def absorb(db: Db, conversation: Conversation, turn: Turn) -> Conversation:
     """Index a finished turn. Returns the conversation with its new totals, for the caller to save."""
     exchange = turn.exchange
+    if exchange and turn.first_attempt:
+        conversation = _supersede(db, conversation, turn)
     key = key_range(conversation.key)[0] + conversation.passage_count
     rows: list[tuple[int, int, bool, int, int, int | None]] = []
     texts = []
@@ -78,7 +80,7 @@ def without(conversation: Conversation, turn: Turn) -> Conversation:
     return conversation
 
 
-def supersede(db: Db, conversation: Conversation, retry: Turn) -> Conversation:
+def _supersede(db: Db, conversation: Conversation, retry: Turn) -> Conversation:
     """Leave the earlier attempts out of later context. Returns the conversation with its new totals."""
     for attempt in turns.standing_attempts(db, conversation.key, retry.first_attempt or 0):
         if attempt.number != retry.number:

@@ -28,19 +28,20 @@ class Hold(NamedTuple):
 
 
 def today(db: Db, now_ms: int, *, remember: bool = False) -> BudgetDay:
-    row = db.execute("SELECT day, ends_ms FROM budget_day").fetchone()
-    previous = BudgetDay(date.fromisoformat(row[0]), row[1]) if row else None
+    row = db.execute("SELECT day, ends_ms, set_back_on FROM budget_day").fetchone()
+    previous = BudgetDay(date.fromisoformat(row[0]), row[1], date.fromisoformat(row[2])) if row else None
     current = budget_day(now_ms, previous)
     if remember and current != previous:
-        db.execute("REPLACE INTO budget_day VALUES (1, ?, ?)", (current.day.isoformat(), current.ends_ms))
+        values = current.day.isoformat(), current.ends_ms, current.set_back_on.isoformat()
+        db.execute("REPLACE INTO budget_day VALUES (1, ?, ?, ?)", values)
     return current
 
 
 def totals(db: Db, day: BudgetDay) -> list[Total]:
-    """Later days count too: they have entries only if the clock was set back."""
     rows = db.execute(
-        "SELECT profile, day >= ?, sum(spent), sum(held), sum(unresolved) FROM totals WHERE day >= ? GROUP BY 1, 2",
-        (day.day.isoformat(), day.month_start.isoformat()),
+        """SELECT profile, iif(day > ?1, ?3, day) = ?1, sum(spent), sum(held), sum(unresolved) FROM totals
+        WHERE day >= ?2 AND iif(day > ?1, ?3, day) >= ?2 GROUP BY 1, 2""",
+        [each.isoformat() for each in (day.day, day.month_start, day.set_back_on)],
     )
     return list(map(Total._make, rows))
 

@@ -64,6 +64,11 @@ def rebuild(db: Db, turn: Turn) -> Prompt:
     return render(history, frame.system, [pins.text_of(db, pin) for pin in frame.pins], turn.text, selection)
 
 
+def pins_in_use(db: Db) -> set[int]:
+    frames = (msgspec.msgpack.decode(body, type=_Frame) for (body,) in db.execute("SELECT body FROM frames"))
+    return {pin for frame in frames for pin in frame.pins}
+
+
 def _frame_key(db: Db, conversation: int, body: bytes) -> int | None:
     newest = db.execute(
         "SELECT key, body FROM frames WHERE conversation = ? ORDER BY key DESC LIMIT 1", (conversation,)

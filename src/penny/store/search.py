@@ -3,9 +3,24 @@
 from collections.abc import Sequence
 
 from penny.core.history import Span
+from penny.store import conversations, turns
 from penny.store.connection import Db
-from penny.store.conversations import Conversation
+from penny.store.conversations import Conversation, title_of
 from penny.store.history import StoredHistory, key_range, match_expression
+
+_MAX_TITLES = 10
+
+
+def titled(db: Db, terms: Sequence[str]) -> list[Conversation]:
+    """Imported conversations whose titles hold every term. Other titles are the start of a turn, which is indexed."""
+    if not terms:
+        return []
+    condition = " AND ".join(
+        ["origin IS NOT NULL AND ancestors = ''", *["instr(' ' || lower(title), ' ' || ?)"] * len(terms)]
+    )
+    found = conversations.select(db, f"{condition} ORDER BY updated_ms DESC LIMIT {_MAX_TITLES}", *terms)
+    openings = (turns.between(db, each.key, 1, 1) for each in found)
+    return [c for c, first in zip(found, openings, strict=True) if all(c.title != title_of(t.text) for t in first)]
 
 
 def best_passages(

@@ -1402,7 +1402,7 @@ class SearchHit(_message.Message):
     MATCHED_FIELD_NUMBER: _builtins.int
     turn: _builtins.int
     role: _builtins.str
-    """`user` or `assistant`."""
+    """`user` or `assistant`; or `title`, with no turn, for the title of an imported conversation."""
     snippet: _builtins.str
     """The text around the match, on one line."""
     @_builtins.property

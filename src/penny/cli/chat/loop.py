@@ -19,7 +19,7 @@ from penny.v1 import assistant_pb2 as pb
 
 _HISTORY_SIZE = 500
 # A path such as /etc/hosts is not a command.
-_COMMAND = re.compile(r"(/[a-z]+)(?:\s+(.*))?", re.DOTALL)
+_COMMAND = re.compile(r"(/[A-Za-z?]+)(?:\s+(.*))?", re.DOTALL)
 
 
 def converse(chat: Chat) -> None:
@@ -50,6 +50,8 @@ def _handle(chat: Chat, text: str) -> None:
     text = text.encode(errors="replace").decode()
     if command := _COMMAND.fullmatch(text.rstrip()):
         slash.run(chat, command[1], command[2] or "")
+    elif text.strip() in ("exit", "quit"):
+        chat.is_over = True
     elif text.strip():
         chat.submit(text=text)
 

@@ -25,17 +25,15 @@ class Command(NamedTuple):
 
 
 def run(chat: Chat, name: str, argument: str) -> None:
+    name = {"/exit": "/quit", "/?": "/help"}.get(name.lower(), name.lower())
     if name not in COMMANDS:
         raise usage_error(f"there is no {name}: see /help. To send it as text, put a space before it.")
     COMMANDS[name].act(chat, argument)
 
 
-def _new(chat: Chat, name: str) -> None:
-    chat.conversation = ""
-    if name:
-        chat.open(name)
-    if chat.conversation == name:
-        note("A new conversation.")
+def _stop(chat: Chat, _: str) -> None:
+    newest = chat.client.call(pb.LocateRequest(conversation=_begun(chat)), pb.LocateResponse).request_id
+    note(f"The last turn is {pb.State.Name(chat.client.stop(newest).state).lower()}." if newest else "Nothing runs.")
 
 
 def _profile(chat: Chat, name: str) -> None:
@@ -110,9 +108,10 @@ def _number(text: str) -> int:
 
 
 COMMANDS = {
-    "/new": Command(_new, "[NAME]", "start a new conversation, or open the one of that name"),
+    "/new": Command(Chat.switch, "[NAME]", "start a new conversation, or open the one of that name"),
     "/profile": Command(_profile, "[PROFILE]", "switch profile, or list them"),
     "/retry": Command(_retry, "[PROFILE]", "ask the last question again"),
+    "/stop": Command(_stop, "", "stop a turn that was started elsewhere"),
     "/fork": Command(_fork, "[TURN]", "go on in a copy of this conversation"),
     "/pin": Command(_pin, "[TEXT | TURN]", "keep a fact or a turn in every prompt, or list the pins"),
     "/unpin": Command(_unpin, "PIN", "remove a pin"),

@@ -22,25 +22,40 @@ class Chat:
         self.conversation = ""
         self.is_over = False
         self._raw = raw
+        self._first_choices = profile, system
 
-    def open(self, conversation: str) -> None:
-        """Show how it ended, and attach to its turn if one is running."""
+    def switch(self, name: str) -> None:
+        """A new conversation starts as the chat did. An existing one keeps its own profile and system text."""
+        self.conversation, self.profile, self.system = "", None, None
+        if not (name and self.open(name)):
+            self.profile, self.system = self._first_choices
+            note("A new conversation.")
+
+    def open(self, conversation: str) -> bool:
+        """Show how it ended, and attach to its turn if one is running. False if it does not exist yet."""
         self.conversation = conversation
         try:
             pages = list(turn_pages(self.client, conversation, last=_TURNS_SHOWN))
         except PennyError as error:
             if error.reason != Reason.NOT_FOUND:
                 raise
-            return
+            return False
         found = pages[0].conversation
         self.conversation = found.id
         note(f"Conversation {label(found)}: {found.title}\n")
         for turn in (turn for page in pages for turn in page.turns):
             if turn.state == pb.RUNNING:
-                print_question(turn)
-                follow(self.client, self.client.replay(turn.request_id), as_json=False, raw=self._raw, is_ours=True)
+                self._attach(turn)
             else:
                 print_turn(turn, raw=self._raw)
+        return True
+
+    def _attach(self, turn: pb.Turn) -> None:
+        print_question(turn)
+        try:
+            follow(self.client, self.client.replay(turn.request_id), as_json=False, raw=self._raw, is_ours=False)
+        except KeyboardInterrupt:
+            note("That turn was started elsewhere, and goes on. /stop ends it.")
 
     def submit(self, **options: Unpack[TurnOptions]) -> None:
         here: TurnOptions = {"conversation": self.conversation, "profile": self.profile, "system": self.system}
@@ -68,7 +83,7 @@ class Chat:
             preview.profile,
             f"context {preview.context_chars * 100 // preview.max_context_chars}%"
             + (f" ({preview.summarized_turns} turns summarized)" if preview.summarized_turns else ""),
-            f"today {dollars(today.spent_micros)}{f' + {dollars(pending)} held' if pending else ''} "
+            f"today {dollars(today.spent_micros)}{f' + {dollars(pending)} pending' if pending else ''} "
             f"of {dollars(today.limit_micros)}",
         ]
         return one_line(" · ".join(facts))

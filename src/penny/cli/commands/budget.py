@@ -9,7 +9,7 @@ Examples:
 import argparse
 
 from penny.cli import parsing
-from penny.cli.output import say, warn
+from penny.cli.output import counted, say, warn
 from penny.cli.protojson import print_json
 from penny.cli.session import connect
 from penny.cli.tables import bar, print_table
@@ -88,6 +88,6 @@ def _resolve(arguments: argparse.Namespace) -> None:
         print_json(done)
     else:
         say(
-            f"Closed {done.resolved} hold{'s' * (done.resolved != 1)} of {dollars(done.hold_micros)}, "
+            f"Closed {counted(done.resolved, 'hold')} of {dollars(done.hold_micros)}, "
             f"and recorded {dollars(done.charged_micros)} as spent ({done.kind})."
         )

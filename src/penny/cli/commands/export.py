@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
     is_markdown = (arguments.format or (output and output.suffix.lower())) in ("markdown", ".markdown", ".md")
     records = _records(client, chosen)
     texts = _markdown(records) if is_markdown else (f"{to_json(record)}\n" for record in records)
-    if output:
+    if output and str(output) != "-":
         with new_private_file(output, arguments.force) as file:
             file.writelines(text.encode() for text in texts)
     else:

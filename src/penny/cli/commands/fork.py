@@ -6,6 +6,7 @@ Examples:
 """
 
 import argparse
+import shlex
 
 from penny.cli import parsing
 from penny.cli.output import note
@@ -30,7 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
         print_json(copy)
     else:
         print(copy.id)
-        note(f"Forked at turn {copy.turn_count}. Go on with `penny -n {copy.id}` or `penny chat -n {copy.id}`.")
+        note(f"Forked at turn {copy.turn_count}. Go on with `penny chat -n {shlex.quote(copy.name or copy.id)}`.")
     return 0
 
 

@@ -12,7 +12,7 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from penny.cli.output import note, one_line, say, warn
+from penny.cli.output import counted, note, one_line, say, warn
 from penny.cli.progress import share_progress
 from penny.cli.session import connect
 from penny.client import PennyError, Reason
@@ -58,6 +58,6 @@ def _report(tally: Tally) -> None:
     if len(remarks) > _LISTED:
         note(f"and {len(remarks) - _LISTED} more, which --json lists.")
     say(
-        f"Imported {tally.conversations:,} conversations and {tally.turns:,} turns; "
+        f"Imported {counted(tally.conversations, 'conversation')} and {counted(tally.turns, 'turn')}; "
         f"{tally.already_here:,} already here, {len(tally.skipped):,} skipped."
     )

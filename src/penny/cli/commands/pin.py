@@ -35,11 +35,16 @@ def run(arguments: argparse.Namespace) -> int:
     is_turn = arguments.turn is not None
     if bool(arguments.text) + is_turn + arguments.list > 1:
         raise parsing.usage_error("give only one of TEXT, --turn and --list.")
+    if len(arguments.text) > 1 or "".join(arguments.text) in ("list", "ls", "remove", "rm"):
+        raise parsing.usage_error(
+            "put a fact in quotes to pin it. --list lists pins, and `penny unpin` removes one. "
+            + parsing.ask_hint("pin")
+        )
     client = connect()
     if not (arguments.text or is_turn):
         print_pins(client, "" if arguments.is_global else arguments.conversation or _last(client), arguments.json)
         return 0
-    request = pb.AddPinRequest(turn=arguments.turn) if is_turn else pb.AddPinRequest(text=" ".join(arguments.text))
+    request = pb.AddPinRequest(turn=arguments.turn) if is_turn else pb.AddPinRequest(text=arguments.text[0])
     request.is_global = arguments.is_global
     if is_turn or not arguments.is_global:
         request.conversation = arguments.conversation or locate_conversation(client, None)

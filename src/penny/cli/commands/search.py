@@ -40,7 +40,9 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _print_hit(hit: pb.SearchHit) -> None:
-    place = f"{label(hit.conversation)} · turn {hit.turn} {hit.role} · {hit.conversation.title}"
+    place = (
+        f"{label(hit.conversation)} · {f'turn {hit.turn} ' if hit.turn else ''}{hit.role} · {hit.conversation.title}"
+    )
     line = one_line(hit.snippet)
     if hit.matched:
         words = "|".join(map(re.escape, sorted(hit.matched, key=len, reverse=True)))

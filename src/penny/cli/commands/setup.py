@@ -82,6 +82,8 @@ def _with_provider(client: Client, preset: pb.Preset | None) -> pb.AddProfileReq
         draft.base_url = (
             ask("Address", preset.base_url) if preset and preset.base_url else ask(f"Address, as {example}")
         )
+        while not draft.base_url.lower().startswith(("http://", "https://")):
+            draft.base_url = ask("The address must start with http:// or https://")
     if not (preset and preset.is_local):
         draft.key = _key_from_environment(draft.preset) or _ask_key(is_needed=preset is not None)
     models: dict[str, str] | None = None

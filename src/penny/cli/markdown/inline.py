@@ -19,7 +19,8 @@ def runs(text: str, style: str = "", before: str = " ", *, is_whole: bool = True
     while opener := _MARK.search(text, at):
         mark, start, at = opener[0], opener.start(), opener.end()
         if mark[0] == "\\" and len(mark) == 2:
-            found += [(text[done:start], style), (mark[1], style)]
+            is_path = (text[start - 1] if start else before).isalnum() and mark[1] == "*"  # C:\logs\*.txt
+            found += [(text[done:start], style), (mark if is_path else mark[1], style)]
             done = at
             continue
         if at == len(text) and not is_whole and len(mark) < MAX_SPAN_CHARS:
@@ -44,10 +45,10 @@ def painted(text: str, style: str) -> str:
 def _opens(mark: str, before: str, after: str) -> bool:
     """Stricter than CommonMark, so that 2*3*4 and a**b keep their operators."""
     is_inside_word = before.isascii() and (before.isalnum() or before in ")]/.")
-    return mark in _STYLES and bool(after.strip()) and after not in ".,/" and not is_inside_word
+    return mark in _STYLES and bool(after.strip()) and (mark != "*" or after not in ".,/") and not is_inside_word
 
 
 def _closer(mark: str, is_code: bool) -> re.Pattern[str]:
     if is_code:
         return re.compile(f"(?<!`){mark}(?!`)")
-    return re.compile(rf"(?<![\s(\\{mark[0]}]){re.escape(mark)}(?![A-Za-z0-9{mark[0]}])")
+    return re.compile(rf"(?<![\s(\\{mark[0]}]){re.escape(mark)}(?![{'A-Za-z0-9' * (mark == '*')}{mark[0]}])")

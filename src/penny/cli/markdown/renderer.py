@@ -13,10 +13,11 @@ if TYPE_CHECKING:
 _MAX_HELD_CHARS = 2000
 _MAX_TABLE_ROWS = 200
 
-_FENCE = re.compile(r"\s*(`{3,}(?!.*`)|~{3,})\s*(\S*)")
+_FENCE = re.compile(r"[\s>]*(?:(?:[-*+]|\d+[.)]) +)?(`{3,}(?!.*`)|~{3,})\s*(\S*)")
+_INDENTED = re.compile(r"(?: {4,}|\t)[^-*+\d\s]")
 _RULE = re.compile(r" {0,3}([-*_])(?: *\1){2,} *")
 # These lines can only be told, or drawn, once they are whole.
-_UNDECIDED = re.compile(r"\s*(?:```|~~~|\|)|[\s#>*+\-_`~\d.)]*\Z")
+_UNDECIDED = re.compile(r"\s*\||[\s>*+\-\d.)]*(?:```|~~~)|[\s#>*+\-_`~\d.)]*\Z")
 _LEAD = re.compile(r"(#{1,6} +)|((?: *> ?)*)( *)(?:([-*+]) +|(\d{1,9}[.)] +))?")
 
 
@@ -30,6 +31,8 @@ class Renderer:
         self._style: str | None = None
         self._before = " "
         self._fence = ""
+        self._is_quoted_fence = False
+        self._in_list = False
         self._highlighter: Highlighter | None = None
         self._table: list[str] = []
         self._preview = ""
@@ -83,6 +86,7 @@ class Renderer:
             from penny.cli.markdown.code import Highlighter
 
             self._fence, self._highlighter = fence[1], Highlighter(fence[2]) if fence[2] else None
+            self._is_quoted_fence = line.lstrip().startswith(">")
             self._rows.put(line, DIM)
         elif _RULE.fullmatch(line):
             self._rows.put("─" * min(self._rows.columns, 40), DIM)
@@ -90,14 +94,10 @@ class Renderer:
             self._prose(is_whole=True)
 
     def _is_indented_code(self) -> bool:
-        return (
-            self._style is None
-            and bool(re.match(r"(?: {4,}|\t)[^-*+\d\s]", self._held))
-            and "**" not in self._held[:200]
-        )
+        return self._style is None and not self._in_list and bool(_INDENTED.match(self._held))
 
     def _code(self, line: str) -> None:
-        mark = line.strip()
+        mark = line.strip(" \t>" if self._is_quoted_fence else None)
         if mark.startswith(self._fence) and not mark.strip(self._fence[0]) and not self._rows.column:
             self._fence = ""
             self._rows.put(line, DIM)
@@ -118,6 +118,8 @@ class Renderer:
         lead = _LEAD.match(self._held)
         assert lead, "every part of the pattern is optional"
         heading, quotes, indent, bullet, number = lead.groups("")
+        if self._held.strip():
+            self._in_list = bool(bullet or number or (self._in_list and self._held[0].isspace()))
         self._held = self._held[lead.end() :]
         bars, marker = "│ " * quotes.count(">"), "• " if bullet else number
         self._rows.begin(bars + indent + marker, bars + indent + " " * len(marker), DIM if bars else "")

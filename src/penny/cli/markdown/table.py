@@ -11,12 +11,13 @@ from rich.text import Text
 from penny.cli.markdown.inline import painted, runs
 
 _RULE = re.compile(r":?-+:?")
+_CELL = re.compile(r"\|((?:\\.|`[^`]*`|[^|])*)")
 _MIN_COLUMN_WIDTH = 8
 
 
 def drawn(lines: list[str], columns: int) -> str:
     """Lines that are no table, or too wide to be one, come back as they are."""
-    rows = [[cell.strip() for cell in re.split(r"(?<!\\)\|", line.strip().removesuffix("|"))[1:]] for line in lines]
+    rows = [[cell.strip() for cell in _CELL.findall(line.strip().removesuffix("|"))] for line in lines]
     is_table = len(rows) > 1 and len(rows[0]) == len(rows[1]) > 0 and all(map(_RULE.fullmatch, rows[1]))
     if not is_table or max(map(len, rows)) * _MIN_COLUMN_WIDTH > columns:
         return "\n".join(lines)
@@ -33,4 +34,4 @@ def drawn(lines: list[str], columns: int) -> str:
 
 
 def _cell(text: str) -> Text:
-    return Text.from_ansi("".join(painted(*run) for run in runs(text)[0]))
+    return Text.from_ansi("".join(painted(*run) for run in runs(re.sub("<br ?/?>", "\n", text))[0]))

@@ -157,7 +157,12 @@ CREATE TABLE totals (
     PRIMARY KEY (day, profile)
 ) STRICT, WITHOUT ROWID;
 
-CREATE TABLE budget_day (only INTEGER PRIMARY KEY CHECK (only = 1), day TEXT NOT NULL, ends_ms INTEGER NOT NULL) STRICT;
+CREATE TABLE budget_day (
+    only INTEGER PRIMARY KEY CHECK (only = 1),
+    day TEXT NOT NULL,
+    ends_ms INTEGER NOT NULL,
+    set_back_on TEXT NOT NULL
+) STRICT;
 
 CREATE TRIGGER hold_taken AFTER INSERT ON holds BEGIN
     INSERT INTO totals (day, profile, held) VALUES (new.day, new.profile, new.micros)
