@@ -9,7 +9,7 @@ import trustme
 
 from penny.errors import Reason
 from tests.support.home import refusal
-from tests.support.provider import RESET, Provider, Reply, http_error, json_reply
+from tests.support.provider import FINISH_AND_CLOSE, RESET, Provider, Reply, answer, http_error, json_reply
 
 NOW = {"Retry_After": "0"}
 
@@ -76,3 +76,12 @@ def test_a_key_in_the_environment_alone_enables_nothing(home):
     home.paths.config.unlink()
     home.env |= {"OPENAI_API_KEY": "k", "ANTHROPIC_API_KEY": "k"}
     assert refusal(home.start().ask, profile="openai").reason == Reason.PROFILE_UNKNOWN
+
+
+def test_a_connection_that_the_server_closed_while_idle_is_not_reused(shared):
+    shared.provider.script(Reply([*answer("a").steps, FINISH_AND_CLOSE]))
+    assert shared.ask().ending[0] == "COMPLETED"
+    assert shared.provider.calls[0].over.wait(30)
+    shared.status()  # A round trip, so that the daemon has seen the close.
+    assert shared.ask().ending[0] == "COMPLETED"
+    assert shared.provider.calls[0].connection != shared.provider.calls[1].connection

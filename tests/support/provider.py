@@ -13,6 +13,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 WAIT_S = 30
 # Steps that end a reply badly: a TCP reset, or a close in the middle of the chunked body.
 RESET, HANG_UP = object(), object()
+# A proper end of the body, after which the server drops the connection without having said that it would.
+FINISH_AND_CLOSE = object()
 
 
 class Gate:
@@ -163,7 +165,10 @@ class _Handler(BaseHTTPRequestHandler):
             while not step.opened.wait(0.01):
                 if watcher.poll(0):
                     raise ConnectionResetError
-        elif step in (RESET, HANG_UP):
+        elif step in (RESET, HANG_UP, FINISH_AND_CLOSE):
+            if step is FINISH_AND_CLOSE:
+                self.wfile.write(b"0\r\n\r\n")
+                self.connection.shutdown(socket.SHUT_WR)
             if step is RESET:
                 self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
                 with contextlib.suppress(OSError):

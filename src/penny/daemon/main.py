@@ -55,6 +55,7 @@ def _serve(paths: Paths, now_ms: Callable[[], int] | None) -> None:
 
     # What imports create lives for ever, and collections need not walk it.
     gc.freeze()
+    gc.set_threshold(20_000)
     gc.enable()
     configure_logging()
     uvloop.run(serve(paths, now_ms or system_clock_ms))

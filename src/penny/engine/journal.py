@@ -18,6 +18,9 @@ from penny.store import turns
 from penny.store.database import Database
 
 RETRY_OUTCOME_S = 0.5
+# Sending an event costs more than committing it. With a crowd of streams, commits wait for the events of the last one
+# to go out; otherwise they would make ever more small events, and followers would fall ever further behind.
+_CROWD, _SEND_S = 16, 0.00012
 
 log = structlog.get_logger()
 
@@ -68,6 +71,8 @@ class Journal:
                 writes.append(self._write_deltas(going_on))
             if writes:
                 await asyncio.wait(writes)
+            if len(going_on) >= _CROWD:
+                await asyncio.sleep(len(going_on) * _SEND_S)
         self._flusher = None
 
     def _write_deltas(self, going_on: dict[LiveExecution, list[Delta]]) -> "asyncio.Future[object]":

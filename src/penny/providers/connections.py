@@ -4,7 +4,6 @@ Each connection has an httpx transport to itself, because httpcore's shared pool
 close a connection that it has just handed out. Transports never follow redirects.
 """
 
-import socket
 import ssl
 from collections import defaultdict
 from collections.abc import AsyncIterator
@@ -16,6 +15,7 @@ from urllib.request import getproxies, proxy_bypass
 import httpx
 
 from penny.config.presets import is_loopback
+from penny.providers.network import Network
 
 # Long enough for a person to read an answer and follow up; short of when routers forget a connection.
 KEEP_ALIVE_S = 180
@@ -52,13 +52,14 @@ class Connections:
                 await idle.pop().aclose()
 
     def _transport(self, url: httpx.URL, unix_socket: Path | None) -> httpx.AsyncHTTPTransport:
-        return httpx.AsyncHTTPTransport(
+        transport = httpx.AsyncHTTPTransport(
             verify=self._trusted if url.scheme == "https" else self._trusting_nobody,
             proxy=_proxy_for(url),
             uds=str(unix_socket) if unix_socket else None,
             limits=httpx.Limits(max_connections=1, keepalive_expiry=KEEP_ALIVE_S),
-            socket_options=None if unix_socket else [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)],
         )
+        transport._pool._network_backend = Network()  # httpcore takes this option, but httpx does not pass it on.
+        return transport
 
     @cached_property
     def _trusted(self) -> ssl.SSLContext:

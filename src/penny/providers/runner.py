@@ -24,6 +24,8 @@ FIRST_BACKOFF_S = 0.25
 MAX_RETRY_WAIT_S = 60
 # After the marker, how long to wait for the body's end, which keeps the connection reusable.
 _DRAIN_S = 0.2
+# Setting a timer costs more than decoding a delta, so the idle deadline moves only this often.
+_RENEW_S = 0.25
 
 _NO_MARKER = failed("NO_COMPLETION_MARKER", "the stream ended without the provider saying that the answer was whole")
 _NO_FINISH_REASON = failed(
@@ -102,7 +104,7 @@ class Generation:
 
     async def _read_stream(self, response: httpx.Response, deadline: asyncio.Timeout) -> None:
         decoder, answer = self.decoder, self.answer
-        framing = decoder.framing()
+        framing, renew_at = decoder.framing(), 0.0
         await _check_format(response, framing)
         async for chunk in response.aiter_raw():
             if decoder.is_done:
@@ -114,8 +116,9 @@ class Generation:
                     break
             if decoder.is_done:
                 deadline.reschedule(_now() + _DRAIN_S)
-            elif answer.chars > chars_before:
-                deadline.reschedule(self._deadline(self._settings.idle_timeout_s))
+            elif answer.chars > chars_before and (now := _now()) >= renew_at:
+                renew_at = now + _RENEW_S
+                deadline.reschedule(self._deadline(self._settings.idle_timeout_s + _RENEW_S))
         # What is left may be a whole last event. If it is a torn one, the marker is missing anyway.
         with contextlib.suppress(MalformedStream):
             for payload in framing.close():

@@ -1,7 +1,8 @@
 """One SQLite connection on its own thread, and SQLite's errors in Penny's words."""
 
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,6 +14,7 @@ from penny.errors import PennyError, Reason
 Db = sqlite3.Connection
 
 _BUSY_TIMEOUT_S = 10
+_MAX_ROWS_PER_INSERT = 256
 _T = TypeVar("_T")
 
 
@@ -43,6 +45,19 @@ def connect(path: Path, *, writable: bool) -> Db:
         if db.execute("PRAGMA journal_mode").fetchone() != ("wal",):
             raise sqlite3.OperationalError("its file system does not support SQLite's write-ahead log")
     return db
+
+
+def insert_rows(db: Db, target: str, rows: Sequence[Sequence[object]]) -> None:
+    """In few statements: after each one the thread must win the interpreter back from the event loop.
+
+    Their sizes are powers of two, so that few need preparing.
+    """
+    start = 0
+    while left := len(rows) - start:
+        count = min(_MAX_ROWS_PER_INSERT, 1 << left.bit_length() - 1)
+        values = ",".join([f"({','.join('?' * len(rows[0]))})"] * count)
+        db.execute(f"INSERT INTO {target} VALUES {values}", list(chain.from_iterable(rows[start : start + count])))
+        start += count
 
 
 def is_corruption(error: sqlite3.Error) -> bool:

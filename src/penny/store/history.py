@@ -8,7 +8,7 @@ from penny.core.passages import split_passages
 from penny.core.terms import index_text, is_lone_character
 from penny.core.validation import is_blank
 from penny.store import turns
-from penny.store.connection import Db
+from penny.store.connection import Db, insert_rows
 from penny.store.conversations import Conversation
 from penny.store.turns import Turn
 
@@ -42,7 +42,7 @@ def absorb(db: Db, conversation: Conversation, turn: Turn) -> Conversation:
             key += 1
             rows.append((key, turn.number, from_assistant, start, length, salience if exchange else None))
             texts.append((key, index_text(message[start : start + length])))
-    db.executemany("INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?)", rows)
+    insert_rows(db, "passages", rows)
     db.executemany("INSERT INTO words (rowid, text) VALUES (?, ?)", texts)
     return conversation._replace(
         last_state=turn.state,

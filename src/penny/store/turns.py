@@ -1,6 +1,6 @@
 """Turns, their request ids, and the deltas of those that are running."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from penny.core.events import Delta, Packed
@@ -8,7 +8,7 @@ from penny.core.history import Exchange
 from penny.core.validation import is_blank
 from penny.errors import PennyError, Reason
 from penny.ids import abbreviates
-from penny.store.connection import Db
+from penny.store.connection import Db, insert_rows
 from penny.v1 import assistant_pb2 as pb
 
 NO_CUTS = Packed.of([]).cuts
@@ -146,9 +146,9 @@ def locate(db: Db, typed: str) -> Turn:
     return require(db, matches[0] if matches else typed)
 
 
-def append_deltas(db: Db, rows: Iterable[tuple[int, int, bool, str]]) -> None:
+def append_deltas(db: Db, rows: Sequence[tuple[int, int, bool, str]]) -> None:
     """Each row is a turn's key, a seq, whether it is reasoning, and the text."""
-    db.executemany("INSERT INTO deltas VALUES (?, ?, ?, ?)", rows)
+    insert_rows(db, "deltas", rows)
 
 
 def stored_deltas(db: Db, turn: int) -> list[Delta]:
