@@ -1,4 +1,4 @@
-"""Regenerate src/penny/v1 from the proto. With --check, fail if the committed code is stale."""
+"""Writes src/penny/v1 from the proto, and docs/cli.md from the commands. With --check, fails if either is stale."""
 
 import sys
 import sysconfig
@@ -7,10 +7,13 @@ from pathlib import Path
 
 from grpc_tools import protoc
 
+from scripts.cli_reference import reference
+
 ROOT = Path(__file__).resolve().parent.parent
 
 
-def generate(into: Path) -> None:
+def generate(root: Path) -> None:
+    into = root / "src"
     plugins = Path(sysconfig.get_path("scripts"))
     arguments = [
         f"-I{ROOT / 'proto'}",
@@ -18,21 +21,24 @@ def generate(into: Path) -> None:
         *(f"--{kind}_out={into}" for kind in ("python", "grpc_python")),
         *(f"--{kind}_out=quiet:{into}" for kind in ("mypy", "mypy_grpc")),
     ]
+    for folder in (into, root / "docs"):
+        folder.mkdir(exist_ok=True)
     if protoc.main(["protoc", *arguments, "penny/v1/assistant.proto"]):
         sys.exit("protoc failed")
+    (root / "docs/cli.md").write_text(reference(), encoding="utf-8")
 
 
 def check() -> None:
     with tempfile.TemporaryDirectory() as folder:
         generate(Path(folder))
-        for fresh in Path(folder).rglob("*.py*"):
-            committed = ROOT / "src" / fresh.relative_to(folder)
+        for fresh in Path(folder).rglob("*.*"):
+            committed = ROOT / fresh.relative_to(folder)
             if committed.read_bytes() != fresh.read_bytes():
-                sys.exit(f"{committed} is stale: run python scripts/generate.py")
+                sys.exit(f"{committed} is stale: run python -m scripts.generate")
 
 
 if __name__ == "__main__":
     if "--check" in sys.argv:
         check()
     else:
-        generate(ROOT / "src")
+        generate(ROOT)

@@ -68,8 +68,8 @@ def percentile(samples: Sequence[float], rank: int) -> float:
     return statistics.quantiles(samples, n=100, method="inclusive")[rank - 1]
 
 
-def start_up_ms(home: Home, ending: signal.Signals = signal.SIGTERM) -> float:
-    home.kill(ending)
+def start_up_ms(home: Home) -> float:
+    home.kill(signal.SIGTERM)
     return milliseconds(home.start)
 
 

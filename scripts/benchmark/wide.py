@@ -59,6 +59,12 @@ def _command_ms(home: Home, line: str) -> float:
     return milliseconds(partial(home.ok, *line.format(scratch=home.scratch).split()))
 
 
+def _unsealed_start_up_ms(home: Home) -> float:
+    home.kill()
+    (home.path / "penny.seal").unlink(missing_ok=True)
+    return milliseconds(home.start)
+
+
 def _compare(name: str, measure: Callable[[Home], float], homes: list[Home], rounds: int) -> None:
     small, large = medians([partial(measure, home) for home in homes], rounds)
     row(name, small, large, large / small)
@@ -74,7 +80,7 @@ def run() -> None:
         print(f"Store bytes for each byte of conversation, 100,000 turns: {_bytes_ratio(full):.2f}\n")
         heading("Median ms", "Empty", "100,000 turns", "Ratio")
         _compare("Start-up", harness.start_up_ms, homes, 5)
-        _compare("Start-up after kill -9", partial(harness.start_up_ms, ending=signal.SIGKILL), homes, 3)
+        _compare("Start-up that checks every page, as after a crash", _unsealed_start_up_ms, homes, 3)
         for home in homes:
             home.ask(request_id="known")
         for name, action in RPCS.items():

@@ -1,0 +1,71 @@
+"""Writes the text of docs/cli.md from the commands' own parsers."""
+
+import argparse
+import textwrap
+from collections.abc import Iterator
+
+from penny.cli.catalog import COMMANDS
+from penny.cli.parsing import load_command
+
+_INTRODUCTION = """\
+<!-- Written by scripts/generate.py. Edit the commands, or scripts/cli_reference.py. -->
+
+# Command line
+
+Standard output carries the answer alone: byte for byte in a pipe, with a final newline if it lacks one, and as
+rendered Markdown on a terminal. Everything else goes to standard error. `--raw` or `NO_COLOR` turns rendering off.
+Control characters are always shown on a terminal as visible signs, such as `␛`.
+
+`--json` prints the [RPC's](rpc.md) messages as proto3 JSON, one a line, with snake_case names, zero values, and
+integers as numbers. A cost or usage that is unknown is absent.
+
+- A first word that is a command is that command. A lone word that nearly spells one gets a suggestion. Scripts
+  should write `penny ask --no-stdin -- "$TEXT"`.
+- Options go before or after the text, not in the middle of it.
+- "Last used" is kept apart for callers with and without a controlling terminal, and editors move neither. So a cron
+  job never captures your `-c`.
+- `--id` and `-n` match exactly. Elsewhere, four or more characters of a generated id will do.
+- Ctrl-C stops the turn that this command submitted. When it only follows a turn, Ctrl-C leaves that running, as
+  does closing the terminal.
+- Files and piped input must be UTF-8. A BOM is dropped, and CRLF becomes LF.
+
+| Exit code | Meaning |
+|---|---|
+| 0 | The turn completed, or the command succeeded |
+| 1 | The turn failed, or `doctor` found a fault |
+| 2 | Usage or config error |
+| 3 | Refused, or not found |
+| 4 | The request id was used for something else |
+| 5 | The turn was stopped or interrupted |
+| 6 | The answer was truncated at the token cap |
+| 7 | The daemon cannot be reached or started |
+| 130 | Ctrl-C |
+| 141 | The output pipe was closed |
+"""
+
+
+def reference() -> str:
+    sections = (line for name in COMMANDS for line in _section(load_command(name)[1], "##"))
+    return "\n".join([_INTRODUCTION, *sections]).rstrip() + "\n"
+
+
+def _section(parser: argparse.ArgumentParser, level: str) -> Iterator[str]:
+    description = (parser.description or "").strip()
+    yield f"{level} {parser.prog}\n\n{description[0].upper()}{description[1:].removesuffix('.')}.\n"
+    if parser.epilog:
+        yield f"```sh\n{textwrap.dedent(parser.epilog.removeprefix('examples:')).strip()}\n```\n"
+    groups = [action for action in parser._actions if isinstance(action, argparse._SubParsersAction)]
+    listed = [a for a in parser._actions if a not in groups and a.dest != "help" and a.help != argparse.SUPPRESS]
+    if listed:
+        yield "| Argument | Meaning |\n|---|---|"
+        yield from (f"| `{_spelling(action)}` | {action.help} |" for action in listed)
+        yield ""
+    for group in groups:
+        for subcommand in group.choices.values():
+            yield from _section(subcommand, level + "#")
+
+
+def _spelling(action: argparse.Action) -> str:
+    value = "" if action.nargs == 0 else action.metavar or "{" + ",".join(action.choices or ()) + "}"
+    shaped = {"?": f"[{value}]", "*": f"[{value}]...", "+": f"{value}..."}.get(action.nargs, value)
+    return f"{', '.join(action.option_strings)} {shaped}".strip()
