@@ -27,7 +27,7 @@ integers as numbers. A cost or usage that is unknown is absent.
 - `--id` and `-n` match exactly. Elsewhere, four or more characters of a generated id will do.
 - Ctrl-C stops the turn that this command submitted. When it only follows a turn, Ctrl-C leaves that running, as
   does closing the terminal.
-- Files and piped input must be UTF-8. A BOM is dropped, and CRLF becomes LF.
+- Files and piped input must be UTF-8. A BOM is dropped, and every line ending becomes LF.
 
 | Exit code | Meaning |
 |---|---|

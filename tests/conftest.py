@@ -1,6 +1,14 @@
+import asyncio
+import tempfile
+from contextlib import aclosing
+from pathlib import Path
+
 import pytest
 from hypothesis import HealthCheck, settings
 
+from penny.local.models import locate, needs_download
+from penny.local.runtime import LocalModels
+from penny.paths import model_cache
 from tests.support.home import Home
 from tests.support.provider import Provider
 
@@ -44,3 +52,18 @@ def shared(_long_lived):
     _long_lived.provider.reset()
     _long_lived.configure()
     return _long_lived
+
+
+@pytest.fixture(scope="session")
+def gguf():
+    """The real 135M model, downloaded and converted on the first run only."""
+    model = "SmolLM2-135M-Instruct"
+
+    async def download(folder):
+        async with aclosing(LocalModels(Path(folder), model_cache())) as models, models.serve(model, 512):
+            pass
+
+    if needs_download(model):
+        with tempfile.TemporaryDirectory(prefix="penny") as folder:
+            asyncio.run(download(folder))
+    return locate(model, model_cache()).gguf

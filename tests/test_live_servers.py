@@ -1,6 +1,5 @@
 """Real turns on llama.cpp's server and on Ollama, both started here on loopback with SmolLM2-135M-Instruct."""
 
-import asyncio
 import json
 import os
 import shutil
@@ -13,27 +12,10 @@ from pathlib import Path
 import httpx
 import pytest
 
-from penny.local.models import locate
-from penny.local.runtime import LocalModels
-from penny.paths import model_cache
 from penny.v1 import assistant_pb2 as pb
 from tests.support.home import eventually, program
 
-MODEL = "SmolLM2-135M-Instruct"
 FREE = {"input_price": 0, "output_price": 0, "temperature": 0, "max_output_tokens": 40}
-
-
-@pytest.fixture(scope="module")
-def gguf():
-    async def download(folder):
-        models = LocalModels(Path(folder), model_cache())
-        async with models.serve(MODEL, 512):
-            pass
-        await models.aclose()
-
-    with tempfile.TemporaryDirectory() as folder:
-        asyncio.run(download(folder))
-    return locate(MODEL, model_cache()).gguf
 
 
 def free_port():

@@ -1,7 +1,6 @@
 """The embedded model, with real child processes, the real 135M model and a mock hub on loopback."""
 
 import asyncio
-import hashlib
 import importlib.metadata
 import json
 import os
@@ -13,7 +12,7 @@ import sys
 import tempfile
 import threading
 from contextlib import aclosing, contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 from pathlib import Path
 
 import httpx
@@ -25,12 +24,11 @@ from penny.local import extra
 from penny.local.models import KNOWN_MODELS, STARTER_MODEL, check_available, locate, needs_download
 from penny.local.runtime import LocalModels
 from penny.paths import model_cache
+from tests.support.hub import FIRST_PART_BYTES, HubHandler
 
 MODEL = "SmolLM2-135M-Instruct"
 HUB_MODEL = "someone/tiny/q8/model.gguf"
 WINDOW = 512
-# The hub client reports progress once per 10 MiB.
-FIRST_PART_BYTES = 11 * 2**20
 UNLOADABLE_GGUF = b"GGUF" + bytes(FIRST_PART_BYTES + 1000)
 
 DAEMON = """
@@ -45,33 +43,6 @@ async def main(folder, cache, model):
 
 asyncio.run(main(*sys.argv[1:]))
 """
-
-
-class HubHandler(BaseHTTPRequestHandler):
-    def do_HEAD(self):
-        hub = self.server
-        hub.requests.append(self.path)
-        content = hub.files.get(self.path.partition("/resolve/main/")[2])
-        status, code = hub.refusal or ((404, "EntryNotFound") if content is None else (200, ""))
-        self.send_response(status)
-        self.send_header("X-Error-Code", code)
-        self.send_header("X-Repo-Commit", "0" * 40)
-        self.send_header("ETag", hashlib.sha256(self.path.encode()).hexdigest())
-        self.send_header("Content-Length", str(len(content) if status == 200 else 0))
-        self.end_headers()
-        return content if status == 200 else b""
-
-    def do_GET(self):
-        self.server.downloads += 1
-        content = self.do_HEAD()
-        with suppress(ConnectionError):
-            self.wfile.write(content[:FIRST_PART_BYTES])
-            self.server.part_sent.set()
-            self.server.may_finish.wait()
-            self.wfile.write(content[FIRST_PART_BYTES:])
-
-    def log_message(self, *_):
-        pass
 
 
 @pytest.fixture
@@ -99,15 +70,6 @@ def folder():
 @pytest.fixture
 def cache(tmp_path):
     return tmp_path / "cache"
-
-
-@pytest.fixture(scope="session")
-def gguf():
-    """The real model, downloaded and converted on the first run only."""
-    if needs_download(MODEL):
-        with tempfile.TemporaryDirectory(prefix="penny") as name:
-            run(lambda models: use(models, MODEL), Path(name), model_cache())
-    return locate(MODEL, model_cache()).gguf
 
 
 def run(scenario, folder, cache, runner=asyncio.run, **options):

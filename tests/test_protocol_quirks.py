@@ -1,9 +1,11 @@
 """What is particular to one protocol, one provider, or one server that imitates another."""
 
 import json
+from pathlib import Path
 
 import pytest
 
+from penny.config.loader import ConfigFile
 from penny.errors import Reason
 from tests.support.dialects import DIALECTS, gemini, speak
 from tests.support.home import refusal
@@ -215,3 +217,16 @@ def test_an_unknown_event_may_have_any_shape(shared, protocol):
     shared.provider.script(dialect.reply(novel, dialect.text("<think> is a tag"), *dialect.end("stop")))
     turn = shared.ask()
     assert (turn.text, turn.ending[0]) == ("<think> is a tag", "COMPLETED")
+
+
+@pytest.mark.parametrize(
+    ("base_url", "preset"),
+    [
+        ("https://API.groq.com/openai/v1/", "groq"),
+        ("https://mine.openai.azure.com/openai/v1", "azure"),
+        ("https://api.openai.com.example.invalid/v1", ""),
+    ],
+)
+def test_a_presets_host_brings_its_rules(base_url, preset):
+    config = ConfigFile(Path()).parse(f'[profiles.p]\nprotocol = "openai"\nmodel = "m"\nbase_url = "{base_url}"')
+    assert config.profile("p").preset.name == preset

@@ -66,15 +66,10 @@ class Session:
             self._follower.cancel()
         if not self._is_stored:
             return
-        request = pb.ListTurnsRequest(conversation=self.id)
-        while True:
-            page = await self._penny.call(request, pb.ListTurnsResponse)
+        async for page in self._penny.pages(pb.ListTurnsRequest(conversation=self.id), pb.ListTurnsResponse):
             for turn in page.turns:
                 if not turn.replaced:
                     await self._replay(turn)
-            if not page.next_page_token:
-                return
-            request.page_token = page.next_page_token
 
     async def stored(self) -> pb.ListTurnsResponse:
         request = pb.ListTurnsRequest(conversation=self.id, last=1, with_cost=True)

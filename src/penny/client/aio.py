@@ -51,6 +51,14 @@ class AsyncClient(Endpoint):
         self._read_metadata(await call.trailing_metadata())
         return answer
 
+    async def pages(self, request: Any, response: type[_Response]) -> AsyncIterator[_Response]:
+        while True:
+            page: Any = await self.call(request, response)
+            yield page
+            if not page.next_page_token:
+                return
+            request.page_token = page.next_page_token
+
     def _open(self, request: Message) -> Any:
         method: Any = self._connect().unary_stream(
             method_path(request), type(request).SerializeToString, pb.Event.FromString

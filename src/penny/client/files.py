@@ -22,7 +22,7 @@ def decode_text(data: bytes, name: str) -> str:
     if len(data) > MAX_TEXT_BYTES:
         raise too_large
     try:
-        text = data.decode("utf-8-sig").replace("\r\n", "\n")
+        text = data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
         raise _not_text(name, f"is not UTF-8 text (at byte {error.start})") from None
     if "\0" in text:

@@ -16,6 +16,9 @@ _MARKER = re.compile(r'\ue200(?:entity\ue202\["[^"]*", ?"([^"]*)")?[^\ue200\ue20
 class _Author(Struct):
     role: str = ""
 
+    def __post_init__(self) -> None:
+        self.role = self.role.strip().lower()
+
 
 class _Content(Struct):
     content_type: str = "text"

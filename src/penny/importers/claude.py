@@ -64,7 +64,7 @@ def _said(message: _Message, model: str) -> Said:
     ]
     thinking = "\n\n".join(block.thinking for block in blocks if block.thinking)
     text = "\n\n".join(filter(None, [*files, *texts]))
-    return Said(message.sender == "human", text, time_ms(message.created_at), model, thinking)
+    return Said(message.sender.strip().lower() in ("human", "user"), text, time_ms(message.created_at), model, thinking)
 
 
 def _block_text(block: _Block) -> str | None:
