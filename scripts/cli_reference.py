@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Iterator
 
 from penny.cli.catalog import COMMANDS
+from penny.cli.chat import slash
 from penny.cli.parsing import load_command
 
 _INTRODUCTION = """\
@@ -54,6 +55,11 @@ def _section(parser: argparse.ArgumentParser, level: str) -> Iterator[str]:
     yield f"{level} {parser.prog}\n\n{description[0].upper()}{description[1:].removesuffix('.')}.\n"
     if parser.epilog:
         yield f"```sh\n{textwrap.dedent(parser.epilog.removeprefix('examples:')).strip()}\n```\n"
+    if parser.prog == "penny chat":
+        yield f"{slash.KEYS}\n\n| In the chat | Meaning |\n|---|---|"
+        for name, command in slash.COMMANDS.items():
+            yield "| `{}` | {} |".format(f"{name} {command.argument}".strip().replace("|", "\\|"), command.meaning)
+        yield ""
     groups = [action for action in parser._actions if isinstance(action, argparse._SubParsersAction)]
     listed = [a for a in parser._actions if a not in groups and a.dest != "help" and a.help != argparse.SUPPRESS]
     if listed:

@@ -74,10 +74,10 @@ def test_a_prompt_with_resources_reasoning_usage_and_a_chosen_profile(penny, pro
     session = editor.new()
     assert penny.sql("SELECT count(*) FROM conversations") == [(0,)]
     embedded = {"type": "resource", "resource": {"uri": "file:///x.py", "text": "embedded"}}
-    link = {"type": "resource_link", "uri": linked.as_uri(), "name": "a b.txt"}
+    link = {"type": "resource_link", "uri": linked.as_uri() + "#L1", "name": "a b.txt"}
     assert editor.ask(session, "Compare ", embedded, " and ", link) == {"stopReason": "end_turn"}
     assert provider.calls[0].texts == [
-        f"/x.py:\n```\nembedded\n```\n\n{linked}:\n```\nlinked\n```\n\nCompare /x.py and {linked}"
+        f"/x.py:\n```\nembedded\n```\n\n{linked}#L1:\n```\nlinked\n```\n\nCompare /x.py and {linked}#L1"
     ]
     chosen = editor.call("session/set_config_option", sessionId=session, configId="profile", value="other")
     assert chosen["configOptions"][0]["currentValue"] == "other"

@@ -81,7 +81,23 @@ def test_a_key_in_the_environment_alone_enables_nothing(home):
 def test_a_connection_that_the_server_closed_while_idle_is_not_reused(shared):
     shared.provider.script(Reply([*answer("a").steps, FINISH_AND_CLOSE]))
     assert shared.ask().ending[0] == "COMPLETED"
+    shared.provider.is_idle.set()
     assert shared.provider.calls[0].over.wait(30)
     shared.status()  # A round trip, so that the daemon has seen the close.
     assert shared.ask().ending[0] == "COMPLETED"
     assert shared.provider.calls[0].connection != shared.provider.calls[1].connection
+
+
+@pytest.mark.parametrize(
+    ("variables", "words"),
+    [
+        ({"https_proxy": "socks://user:secret@127.0.0.1:1"}, "proxy variables"),
+        ({"SSL_CERT_FILE": "none.pem"}, "SSL_CERT_FILE"),
+    ],
+)
+def test_a_mistake_in_the_environment_is_named(home, provider, variables, words):
+    home.env |= {"https_proxy": provider.origin, "no_proxy": "", "NO_PROXY": ""} | variables
+    home.configure(base_url="https://models.invalid/v1", max_retries=0)
+    turn = home.start().ask()
+    assert (turn.ending[1], turn.cost, words in turn.outcome.message) == ("UNREACHABLE", 0, True)
+    assert "secret" not in turn.outcome.message

@@ -148,3 +148,15 @@ def test_a_secret_in_the_address_is_hidden_too(shared):
     shared.configure(base_url=f"{shared.provider.url}?key=query-secret")
     shared.provider.default = lambda call: http_error(404, f"Cannot POST {call.path}")
     assert "completions?key=[hidden]" in shared.ask().outcome.message
+
+
+def test_tables_out_of_order_are_edited_and_dotted_ones_left_alone(penny):
+    profile = 'protocol = "ollama"\nmodel = "m"\n'
+    penny.paths.config.write_text(
+        f"[profiles.a]\n{profile}[budget]\ndaily = 1\n[profiles.b]\n{profile}allow_key_over_http = true\n"
+    )
+    penny.ok("profile", "add", "n", "--preset", "vllm", "--model", "q")
+    penny.ok("profile", "add", "b", "--preset", "vllm", "--model", "q", "--replace")
+    assert config(penny)["profiles"]["b"] == config(penny)["profiles"]["n"]
+    penny.paths.config.write_text('profiles.a.protocol = "ollama"\nprofiles.a.model = "m"\n')
+    assert "[profiles.a]" in penny.cli("profile", "disable", "local").stderr

@@ -13,7 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 WAIT_S = 30
 # Steps that end a reply badly: a TCP reset, or a close in the middle of the chunked body.
 RESET, HANG_UP = object(), object()
-# A proper end of the body, after which the server drops the connection without having said that it would.
+# A proper end of the body, and once the test sets `is_idle`, a 408 and a close, as after an idle timeout.
 FINISH_AND_CLOSE = object()
 
 
@@ -107,6 +107,7 @@ class Provider(ThreadingHTTPServer):
     def reset(self):
         self.calls = []
         self.scripted = deque()
+        self.is_idle = threading.Event()
         # Takes the call, and serves whatever is not scripted.
         self.default = lambda call: answer("Hello", " there.")
 
@@ -168,6 +169,8 @@ class _Handler(BaseHTTPRequestHandler):
         elif step in (RESET, HANG_UP, FINISH_AND_CLOSE):
             if step is FINISH_AND_CLOSE:
                 self.wfile.write(b"0\r\n\r\n")
+                self.server.is_idle.wait(WAIT_S)
+                self.wfile.write(b"HTTP/1.1 408 Request Timeout\r\n\r\n")
                 self.connection.shutdown(socket.SHUT_WR)
             if step is RESET:
                 self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))

@@ -1,13 +1,16 @@
 """Turns an editor's content blocks into the text of a turn."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from acp import schema
 
 from penny.client.files import inlined, read_text_file
 from penny.errors import PennyError, Reason
+
+_LOCAL = re.compile(r"(?:file:(?://(?:localhost)?)?)?(/(?!/)[^?#]*)(?:\?[^#]*)?(#.*)?")
 
 
 def prompt_text(blocks: Sequence[object]) -> str:
@@ -28,25 +31,25 @@ def prompt_text(blocks: Sequence[object]) -> str:
 def _attachment(block: object) -> tuple[str, str | None]:
     """Its name, and its text if that is at hand. Nothing is fetched from the network."""
     if isinstance(block, schema.ResourceContentBlock):
-        path = _local_path(block.uri)
+        name, path = _named(block.uri)
         if path is None or path.is_dir():
-            return block.uri, None
+            return name, None
         if path.exists() and not path.is_file():
             raise PennyError(Reason.INVALID_INPUT, f"{path} is not a regular file.")
-        return str(path), read_text_file(path)
+        return name, read_text_file(path)
     if isinstance(block, schema.EmbeddedResourceContentBlock) and isinstance(
         block.resource, schema.TextResourceContents
     ):
-        uri = block.resource.uri
-        path, part = _local_path(uri), urlsplit(uri).fragment
-        return f"{path}{'#' * bool(part)}{part}" if path else uri, block.resource.text
+        return _named(block.resource.uri)[0], block.resource.text
     raise PennyError(Reason.INVALID_INPUT, "Penny takes only text. Remove the picture, sound or binary file.")
 
 
-def _local_path(uri: str) -> Path | None:
-    url = urlsplit(uri)
-    is_local = url.scheme in ("file", "") and url.netloc in ("", "localhost") and url.path.startswith("/")
-    return Path(unquote(url.path).replace("\0", "")) if is_local else None
+def _named(uri: str) -> tuple[str, Path | None]:
+    """A name that keeps any range of lines, and the path if it is a local one."""
+    if local := _LOCAL.fullmatch(uri):
+        path = Path(unquote(local[1]).replace("\0", ""))
+        return f"{path}{local[2] or ''}", path
+    return uri, None
 
 
 def _joined(pieces: list[str]) -> str:

@@ -27,12 +27,15 @@ class Session:
         # Editors open sessions that are never used, so a new one is stored only with its first turn.
         self._is_stored = is_stored
         self._running: set[str] = set()
+        # Those of them that a prompt is relaying.
+        self._prompted: set[str] = set()
         self._cancelled: set[str] = set()
         self._follower: asyncio.Task[None] | None = None
 
     async def prompt(self, text: str) -> pb.Outcome:
         request_id = new_request_id()
         self._running.add(request_id)
+        self._prompted.add(request_id)
         try:
             if self._is_stored:
                 await self.stored()  # Submit would take a deleted conversation's id for a new name.
@@ -48,6 +51,7 @@ class Session:
             return pb.Outcome(state=pb.STOPPED) if request_id in self._cancelled else outcome
         finally:
             self._running.discard(request_id)
+            self._prompted.discard(request_id)
             self._cancelled.discard(request_id)
 
     async def cancel(self) -> None:
@@ -84,7 +88,7 @@ class Session:
         await self._send(schema.AgentMessageChunk, turn.answer)
         if turn.state != pb.RUNNING:
             await self._mark_ending(turn.outcome)
-        elif turn.request_id not in self._running or self._follower:  # Otherwise a prompt is relaying it.
+        elif turn.request_id not in self._prompted:
             self._follower = asyncio.create_task(self._follow(turn))
 
     async def _follow(self, turn: pb.Turn) -> None:

@@ -1,5 +1,6 @@
 """Changes config.toml, and keeps the owner's comments and layout."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from typing import Any
@@ -10,7 +11,7 @@ from tomlkit.exceptions import TOMLKitError
 from penny.config.loader import BUILT_IN_PROFILES, Config, ConfigFile
 from penny.config.presets import PRESETS
 from penny.config.prices import is_ollama_cloud
-from penny.config.schema import KEY_SOURCES, PRICE_KEYS
+from penny.config.schema import ProfileSettings
 from penny.errors import PennyError, Reason
 from penny.paths import make_private_folder, replace_private_file
 
@@ -22,8 +23,8 @@ _COMMENTS = {
     "api_key_env": "read where the daemon runs",
 }
 _HINTS = 'Also: system = "...", max_context_chars, max_output_tokens, temperature, reasoning_effort'
-# What a profile that is set up anew must not inherit from the one that it replaces.
-_REPLACED = ("protocol", "preset", "base_url", "extends", "enabled", "extra_headers", *PRICE_KEYS, *KEY_SOURCES)
+# A profile that is set up anew keeps only its system text and its budget.
+_REPLACED = set(ProfileSettings.__struct_fields__) - {"system"} | {"extends"}
 
 
 class Draft:
@@ -93,12 +94,14 @@ class Draft:
                 self.make_default(default)
 
     def _profile_table(self, name: str) -> Any:
+        headers = re.findall(r"""^\s*\[\s*profiles\s*\.\s*["']?([\w.-]+)["']?\s*\]""", self._file.text(), re.MULTILINE)
+        for inline in self._document.get("profiles", {}).keys() - headers:  # tomlkit cannot edit around those.
+            raise self._file.invalid(f"Penny edits only profiles that have a header, such as [profiles.{inline}]")
         if "profiles" not in self._document:
             self._document["profiles"] = tomlkit.table(is_super_table=True)
-        profiles = self._document["profiles"]
-        if name not in profiles:
-            profiles[name] = {}
-        return profiles[name]
+        if name not in self._document["profiles"]:
+            self._document["profiles"][name] = {}
+        return self._document["profiles"][name]  # Looked up anew: tables that are out of order come as copies.
 
 
 def parse_setting(text: str) -> dict[str, Any]:

@@ -1,11 +1,12 @@
 """Checks an answer against its schema without holding up the daemon.
 
-A regular expression can run for hours with the interpreter locked, so a schema that has one is checked in a child
-process, which is this module.
+A regular expression or a recursive reference can take hours, and a thread cannot be stopped. So a schema that has
+either is checked in a child process, which is this module.
 """
 
 import asyncio
 import json
+import re
 import signal
 import sys
 from subprocess import DEVNULL, PIPE
@@ -18,14 +19,14 @@ DEADLINE_S = 5
 
 
 async def judge(schema: dict[str, Any], answer: str) -> Ending:
-    if '"pattern' not in json.dumps(schema):
+    if not re.search(r'"(pattern|\$\w*[Rr]ef")', json.dumps(schema)):
         return await asyncio.to_thread(judge_answer, schema, answer)
     child = await asyncio.create_subprocess_exec(
         sys.executable, "-P", "-m", __name__, stdin=PIPE, stdout=PIPE, stderr=DEVNULL
     )
     verdict, _ = await child.communicate(json.dumps([schema, answer]).encode())
     if child.returncode:
-        return failed("SCHEMA_MISMATCH", f"the answer could not be checked in {DEADLINE_S} s. Simplify the patterns")
+        return failed("SCHEMA_MISMATCH", f"the answer could not be checked in {DEADLINE_S} s. Simplify the schema")
     return Ending(*json.loads(verdict))
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from urllib.request import getproxies, proxy_bypass
 
 import httpx
+from socksio import SOCKSError
 
 from penny.config.presets import is_loopback
 from penny.providers.network import Network
@@ -33,7 +34,10 @@ class Connections:
         transport = idle.pop() if idle else self._transport(request.url, unix_socket)
         is_reusable = False
         try:
-            response = await transport.handle_async_request(request)
+            try:
+                response = await transport.handle_async_request(request)
+            except SOCKSError as error:
+                raise httpx.ProxyError("the proxy does not speak SOCKS5") from error
             try:
                 yield response
             finally:
@@ -64,7 +68,10 @@ class Connections:
     @cached_property
     def _trusted(self) -> ssl.SSLContext:
         """Honours SSL_CERT_FILE and SSL_CERT_DIR."""
-        return httpx.create_ssl_context()
+        try:
+            return httpx.create_ssl_context()
+        except OSError as error:
+            raise httpx.ConnectError(f"the CERTIFICATE file cannot be read ({error.strerror})") from error
 
     @cached_property
     def _trusting_nobody(self) -> ssl.SSLContext:
@@ -72,9 +79,12 @@ class Connections:
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
-def _proxy_for(url: httpx.URL) -> str | None:
+def _proxy_for(url: httpx.URL) -> httpx.Proxy | None:
     if is_loopback(url.host) or proxy_bypass(url.netloc.decode()):
         return None
     proxies = getproxies()
     proxy = proxies.get(url.scheme) or proxies.get("all")
-    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
+    try:
+        return httpx.Proxy(proxy if "://" in proxy else f"http://{proxy}") if proxy else None
+    except (ValueError, httpx.InvalidURL):  # Its words would quote the address, and so any password in it.
+        raise httpx.ProxyError("the proxy's address is not http://, https:// or socks5://") from None

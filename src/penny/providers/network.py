@@ -65,7 +65,8 @@ class _Stream(httpcore.AsyncNetworkStream):
 
     def get_extra_info(self, info: str) -> Any:
         if info == "is_readable":  # Asked of an idle connection, to learn whether the server has closed it.
-            return self._reader.at_eof() or self._writer.is_closing()
+            has_unasked_bytes = bool(self._reader._buffer)  # type: ignore[attr-defined]
+            return has_unasked_bytes or self._reader.at_eof() or self._writer.is_closing()
         return self._writer.get_extra_info(info)
 
 

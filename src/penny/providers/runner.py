@@ -146,7 +146,10 @@ class Generation:
         if not self.generated_nothing:
             return failed("CONNECTION_LOST", f"the connection to {where} broke before the answer ended: {cause}")
         is_untrusted = "CERTIFICATE" in cause
-        fix = "Set SSL_CERT_FILE for the daemon" if is_untrusted else "Check base_url, and that the server is up"
+        fix = "Check base_url, and that the server is up"
+        if is_untrusted or isinstance(error, httpx.ProxyError):
+            setting = "SSL_CERT_FILE to an absolute path" if is_untrusted else "the proxy variables"
+            fix = f"Set {setting}, then run `penny daemon stop`"
         ending = failed("UNREACHABLE", f"cannot connect to {where}: {cause}. {fix}")
         return Rejection(ending, generated_nothing=True, may_retry=not is_untrusted)
 

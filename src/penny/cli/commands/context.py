@@ -1,6 +1,7 @@
 """Show the exact prompt that a turn would send, or did send. It costs nothing.
 
-It takes the options of `penny ask`. With no text and no conversation, it shows the conversation last used.
+It takes text, files, conversation and profile as `penny ask` does.
+With no text and no conversation, it shows the conversation last used.
 
 Examples:
   penny context

@@ -42,9 +42,11 @@ def configure(parser: parsing.Parser) -> None:
         add.add_argument(f"--{field.replace('_', '-')}", metavar=field.rpartition("_")[2].upper(), help=meaning)
     for side in ("input", "output"):
         add.add_argument(f"--{side}-price", type=parsing.amount, metavar="DOLLARS", help="per million tokens")
-    add.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="any other key of the config")
+    add.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="any other key, such as budget={daily=1}"
+    )
     add.add_argument("--default", action="store_true", help="make it the default")
-    add.add_argument("--replace", action="store_true", help="replace a profile of that name")
+    add.add_argument("--replace", action="store_true", help="replace a profile, but for its system text and budget")
 
     for name, summary, change in (
         ("enable", "let a profile run turns", {"enabled": True}),
