@@ -9,6 +9,7 @@ from typing import NoReturn
 
 from penny import __version__
 from penny.cli.catalog import COMMANDS, suggestion
+from penny.cli.deferral import defer_unused_imports
 from penny.cli.output import complain
 from penny.cli.parsing import ask_hint, load_command, parse, usage_error
 from penny.errors import PennyError, Reason
@@ -60,6 +61,8 @@ def _dispatch(words: list[str]) -> int:
     name = words[0] if is_named else "ask"
     if not is_named:
         _refuse_if(suggestion([word for word in words if word not in ("--json", "--all")]))
+    if name not in ("acp", "chat"):  # These run on asyncio.
+        defer_unused_imports()
     command, parser = load_command(name)
     arguments = parse(name, parser, words[is_named:])
     if not is_named and "--" not in words and 0 < len(arguments.text) <= 2 and arguments.text[0] in COMMANDS:

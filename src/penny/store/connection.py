@@ -32,8 +32,10 @@ def connect(path: Path, *, writable: bool) -> Db:
     uri = f"{path.absolute().as_uri()}?mode={'rwc' if writable else 'ro'}"
     db = sqlite3.connect(uri, uri=True, isolation_level=None, timeout=_BUSY_TIMEOUT_S, check_same_thread=False)
     if writable:
+        # Turns are often a little over 2 KB, and would leave half of each 4 KB page empty.
         db.executescript(
             """
+            PRAGMA page_size = 8192;
             PRAGMA journal_mode = WAL;
             PRAGMA synchronous = FULL;
             PRAGMA fullfsync = ON;
