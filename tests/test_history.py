@@ -149,9 +149,10 @@ def test_files_are_inlined_or_refused_by_name(shared):
     binary.write_bytes(b"a\0b")
     latin.write_bytes(b"caf\xe9")
     huge.write_bytes(b"x" * 4_000_001)
-    for path in (binary, latin, huge, shared.scratch / "none"):
+    for path, exit_code in {binary: 2, latin: 2, huge: 3, shared.scratch / "none": 2}.items():
         result = shared.cli("-f", good, "-f", path, "hi")
-        assert (result.returncode in (2, 3), path.name in result.stderr) == (True, True)
+        assert result.returncode == exit_code
+        assert path.name in result.stderr
     request_id = shared.ok("-f", good, "--detach", "Explain").strip()
     assert shared.replay(request_id).text == "Hello there."
     assert [call.texts for call in shared.provider.calls] == [[f"{good}:\n````\none\n```\n````\n\nExplain"]]
