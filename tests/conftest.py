@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from penny.local.models import locate, needs_download
+from penny.local.models import STARTER_MODEL, locate, needs_download
 from penny.local.runtime import LocalModels
 from penny.paths import model_cache
 from tests.support.home import Home
@@ -14,6 +14,16 @@ from tests.support.provider import Provider
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
+
+REAL_MODELS = {"gguf": "SmolLM2-135M-Instruct", "starter_gguf": STARTER_MODEL}
+DOWNLOAD_TIMEOUT_S = 3600
+
+
+def pytest_collection_modifyitems(items):
+    # Whichever test first needs a real model waits for its download, at the speed of the user's connection.
+    for item in items:
+        if any(needs_download(model) for name, model in REAL_MODELS.items() if name in item.fixturenames):
+            item.add_marker(pytest.mark.timeout(DOWNLOAD_TIMEOUT_S))
 
 
 @pytest.fixture
@@ -56,8 +66,16 @@ def shared(_long_lived):
 
 @pytest.fixture(scope="session")
 def gguf():
-    """The real 135M model, downloaded and converted on the first run only."""
-    model = "SmolLM2-135M-Instruct"
+    return _real_model(REAL_MODELS["gguf"])
+
+
+@pytest.fixture(scope="session")
+def starter_gguf():
+    return _real_model(REAL_MODELS["starter_gguf"])
+
+
+def _real_model(model):
+    """Downloaded and converted on the first run only."""
 
     async def download(folder):
         async with aclosing(LocalModels(Path(folder), model_cache())) as models, models.serve(model, 512):

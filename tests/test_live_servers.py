@@ -67,7 +67,7 @@ def ollama(gguf):
     ("server", "protocol"),
     [("llamacpp", "openai"), ("llamacpp", "openai-responses"), ("llamacpp", "anthropic"), ("ollama", "ollama")],
 )
-def test_turns_a_token_cap_and_an_overflow(shared, request, server, protocol):
+def test_turns_a_token_cap_and_an_overflow(shared, gguf, request, server, protocol):
     base_url = request.getfixturevalue(server) + "/v1" * protocol.startswith("openai")
     settings = FREE | {"protocol": protocol, "base_url": base_url, "model": "smol", "system": "Be brief."}
     if server == "ollama":

@@ -4,6 +4,7 @@ import asyncio
 import importlib.metadata
 import json
 import os
+import random
 import signal
 import socket
 import stat
@@ -12,24 +13,28 @@ import sys
 import tempfile
 import threading
 from contextlib import aclosing, contextmanager, suppress
-from http.server import ThreadingHTTPServer
 from pathlib import Path
 
+import gguf as gguf_format
 import httpx
 import pytest
 import uvloop
 
 from penny.errors import PennyError, Reason
 from penny.local import extra
+from penny.local.fetcher import ABANDONED_AFTER_S
 from penny.local.models import KNOWN_MODELS, STARTER_MODEL, check_available, locate, needs_download
+from penny.local.releases import DIRECT_ANSWER
 from penny.local.runtime import LocalModels
+from penny.local.window import MODEST_WINDOW_TOKENS
 from penny.paths import model_cache
-from tests.support.hub import FIRST_PART_BYTES, HubHandler
+from tests.support.home import program
+from tests.support.hub import FIRST_PART_BYTES, Hub
 
 MODEL = "SmolLM2-135M-Instruct"
 HUB_MODEL = "someone/tiny/q8/model.gguf"
 WINDOW = 512
-UNLOADABLE_GGUF = b"GGUF" + bytes(FIRST_PART_BYTES + 1000)
+UNLOADABLE_GGUF = b"GGUF" + bytes(4) + random.Random(0).randbytes(FIRST_PART_BYTES + 1000)
 
 DAEMON = """
 import asyncio, sys
@@ -44,13 +49,26 @@ async def main(folder, cache, model):
 asyncio.run(main(*sys.argv[1:]))
 """
 
+# Stands in for xllamacpp. The first look at its log finds half a line, and only then is the rest written.
+LATE_LOGGER = """
+import os
+from unittest.mock import MagicMock as CommonParams
+
+def Server(params):
+    def read_then_write(*arguments, pread=os.pread):
+        seen = pread(*arguments)
+        os.write(2, b" cause\\n")
+        return seen
+
+    os.write(2, b"0.00.001 E load: the real")
+    os.pread = read_then_write
+    raise RuntimeError("Failed to init server")
+"""
+
 
 @pytest.fixture
 def hub(monkeypatch, tmp_path):
-    with ThreadingHTTPServer(("127.0.0.1", 0), HubHandler) as hub:
-        hub.files = {"q8/model.gguf": UNLOADABLE_GGUF}
-        hub.refusal, hub.downloads, hub.requests = None, 0, []
-        hub.part_sent, hub.may_finish = threading.Event(), threading.Event()
+    with Hub({"q8/model.gguf": UNLOADABLE_GGUF}) as hub:
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{hub.server_port}")
         monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
         monkeypatch.delenv("HF_TOKEN", raising=False)
@@ -122,13 +140,41 @@ async def until(condition):
 
 def processes(marker):
     """The living children whose arguments hold `marker`, each supervisor before its worker."""
-    listing = subprocess.check_output(["ps", "-Aww", "-o", "pid=,pgid=,args="], text=True)
+    listing = subprocess.check_output([program("ps"), "-Aww", "-o", "pid=,pgid=,args="], text=True)
     rows = [line.split() for line in listing.splitlines() if "-m penny.local." in line and str(marker) in line]
     return [int(row[0]) for row in sorted(rows, key=lambda row: row[0] != row[1])]
 
 
 def stored(cache):
     return sorted(str(p.relative_to(cache)) for p in cache.rglob("*") if p.is_file() and p.suffix != ".lock")
+
+
+def partial_file(cache):
+    (path,) = (cache / ".staging").rglob("model.gguf")
+    return path
+
+
+def break_off(folder, cache):
+    """Leave the first part of HUB_MODEL in the cache."""
+
+    async def scenario(models):
+        waiter = await start(use(models, HUB_MODEL))
+        await first_part(models, cache)
+        waiter.cancel()
+
+    run(scenario, folder, cache)
+
+
+async def first_part(models, cache):
+    await first_bytes(models)
+    await until(lambda: partial_file(cache).stat().st_size == FIRST_PART_BYTES)
+
+
+def finish(hub, folder, cache):
+    hub.may_finish.set()
+    assert "could not load" in run(lambda models: failure(models, HUB_MODEL), folder, cache)
+    assert locate(HUB_MODEL, cache).gguf.read_bytes() == hub.files["q8/model.gguf"]
+    assert stored(cache) == [f"hub/{HUB_MODEL}"]
 
 
 @contextmanager
@@ -155,7 +201,7 @@ def test_every_spelling_of_a_size_shares_one_file(cache, monkeypatch):
     assert needs_download(STARTER_MODEL)
     model_cache().mkdir(parents=True)
     locate(STARTER_MODEL, model_cache()).gguf.touch()
-    assert not needs_download("smollm2-360m-instruct")
+    assert not needs_download("Granite-4.0-350M")
     assert not needs_download(STARTER_MODEL.upper())
     assert needs_download("SmolLM2-1.7B-Instruct")
 
@@ -238,6 +284,44 @@ def test_each_request_gets_the_whole_window_and_no_more(gguf, folder, cache):
     run(scenario, folder, cache)
 
 
+@pytest.mark.parametrize("is_release", [True, False], ids=["release", "own file"])
+def test_the_servers_defaults_yield_to_a_request(is_release, gguf, folder, cache, tmp_path):
+    (tmp_path / "mine.gguf").symlink_to(gguf)
+    question = {"role": "user", "content": "Why?"}
+
+    async def scenario(models):
+        async with models.serve(MODEL if is_release else str(tmp_path / "mine.gguf"), WINDOW) as socket_path:
+            with httpx.Client(transport=httpx.HTTPTransport(uds=str(socket_path)), timeout=None) as client:
+
+                def post(path, **body):
+                    return client.post(f"http://localhost/{path}", json=body).json()
+
+                usual = post("completion", prompt="a", n_predict=1)["generation_settings"]
+                assert usual["temperature"] == pytest.approx(0.2)
+                assert usual["top_p"] == pytest.approx(0.9)
+                assert (
+                    post("completion", prompt="a", n_predict=1, temperature=1)["generation_settings"]["temperature"]
+                    == 1
+                )
+                assert (DIRECT_ANSWER in post("apply-template", messages=[question])["prompt"]) == is_release
+                assert post("apply-template", messages=[{"role": "system", "content": "Rhyme."}, question])[
+                    "prompt"
+                ] == ("<|im_start|>system\nRhyme.<|im_end|>\n<|im_start|>user\nWhy?<|im_end|>\n<|im_start|>assistant\n")
+
+    run(scenario, folder, model_cache())
+
+
+def test_an_idle_model_gives_way_to_itself_under_another_window(gguf, folder, cache):
+    async def scenario(models):
+        await use(models, str(gguf))
+        first = set(processes(folder))
+        async with models.serve(str(gguf), 2 * WINDOW):
+            await until(lambda: not first & set(processes(folder)))
+            assert len(processes(folder)) == 2
+
+    run(scenario, folder, cache, idle_s=3600)
+
+
 def test_a_window_beyond_the_model_is_refused(gguf, folder, cache):
     assert "window is 8192 tokens" in run(lambda models: failure(models, str(gguf), 9000), folder, cache)
 
@@ -294,24 +378,86 @@ def test_callers_and_daemons_share_one_download(gguf, hub, folder, cache):
             assert "Paris" in await neighbour
 
     run(scenario, folder, cache)
-    assert hub.downloads == 1
+    assert hub.starts == [0]
     assert stored(cache) == [f"hub/{HUB_MODEL}"]
 
 
-def test_the_last_waiter_leaving_stops_the_download(hub, folder, cache):
+@pytest.mark.parametrize("cause", ["last waiter leaves", "daemon stops", "supervisor killed", "worker killed"])
+def test_a_broken_off_download_resumes(cause, hub, folder, cache):
     async def scenario(models):
-        waiter = await start(use(models, HUB_MODEL))
-        await first_bytes(models)
-        assert stored(cache)
-        waiter.cancel()
-        async for _ in models.watch(HUB_MODEL):
-            pass
-        assert (processes(cache), stored(cache)) == ([], [])
-        hub.may_finish.set()
-        assert "could not load" in await failure(models, HUB_MODEL)
+        waiter = await start(failure(models, HUB_MODEL))
+        await first_part(models, cache)
+        if cause == "last waiter leaves":
+            waiter.cancel()
+        elif cause == "daemon stops":
+            await models.aclose()
+            assert "shutting down" in await waiter
+        else:
+            victim = int(cause == "worker killed")
+            os.kill(processes(cache)[victim], signal.SIGKILL)
+            assert ["ended unexpectedly", "signal 9"][victim] in await waiter
+        await until(lambda: not processes(cache))
 
     run(scenario, folder, cache)
-    assert locate(HUB_MODEL, cache).gguf.read_bytes() == UNLOADABLE_GGUF
+    assert locate(HUB_MODEL, cache).needs_download
+    finish(hub, folder, cache)
+    assert hub.starts == [0, FIRST_PART_BYTES]
+
+
+def test_a_download_resumes_after_the_hub_was_lost(hub, folder, cache):
+    hub.goes_down_midway = True
+    assert "Check the connection" in run(lambda models: failure(models, HUB_MODEL), folder, cache)
+    hub.goes_down_midway, hub.refusal, hub.starts = False, None, []
+    finish(hub, folder, cache)
+    assert hub.starts == [FIRST_PART_BYTES]
+
+
+def test_a_file_that_changed_meanwhile_starts_afresh(hub, folder, cache):
+    break_off(folder, cache)
+    hub.files["q8/model.gguf"] = UNLOADABLE_GGUF[:100] + b"new" + UNLOADABLE_GGUF[103:]
+    finish(hub, folder, cache)
+    assert hub.starts == [0, 0]
+
+
+def test_a_hub_that_ignores_ranges_still_gives_the_right_file(hub, folder, cache):
+    break_off(folder, cache)
+    hub.honours_ranges = False
+    finish(hub, folder, cache)
+
+
+@pytest.mark.parametrize("size", [FIRST_PART_BYTES, len(UNLOADABLE_GGUF), len(UNLOADABLE_GGUF) + 1])
+def test_a_damaged_partial_file_never_becomes_the_model(size, hub, folder, cache):
+    break_off(folder, cache)
+    partial_file(cache).write_bytes(b"GGUF".ljust(size))
+    hub.may_finish.set()
+    assert "arrived damaged" in run(lambda models: failure(models, HUB_MODEL), folder, cache)
+    assert stored(cache) == []
+    finish(hub, folder, cache)
+
+
+def test_another_download_sweeps_a_partial_file_only_once_it_is_abandoned(hub, folder, cache):
+    break_off(folder, cache)
+    (lock,) = cache.glob(".staging/*.lock")
+    run(lambda models: failure(models, "someone/tiny/other.gguf"), folder, cache)
+    assert partial_file(cache).stat().st_size == FIRST_PART_BYTES
+    os.utime(lock, (0, lock.stat().st_mtime - ABANDONED_AFTER_S - 1))
+    assert "no such file" in run(lambda models: failure(models, "someone/tiny/other.gguf"), folder, cache)
+    assert stored(cache) == []
+
+
+def test_a_downloaded_model_with_a_small_window_answers_its_first_turn(gguf, hub, folder, cache):
+    key = b"llama.context_length" + gguf_format.GGUFValueType.UINT32.to_bytes(4, "little")
+    hub.files["q8/model.gguf"] = gguf.read_bytes().replace(
+        key + (8192).to_bytes(4, "little"), key + (1024).to_bytes(4, "little"), 1
+    )
+    hub.may_finish.set()
+
+    async def scenario(models):
+        async with models.serve(HUB_MODEL, MODEST_WINDOW_TOKENS) as socket_path:
+            assert (await chat(socket_path)).is_success
+            assert (await chat(socket_path, "word " * 1100)).json()["error"]["n_ctx"] == 1024
+
+    run(scenario, folder, cache)
 
 
 def test_closing_ends_a_download_and_refuses_more(hub, folder, cache):
@@ -325,17 +471,11 @@ def test_closing_ends_a_download_and_refuses_more(hub, folder, cache):
     assert (processes(cache), stored(cache)) == ([], [])
 
 
-@pytest.mark.parametrize("victim", [0, 1], ids=["supervisor", "worker"])
-def test_a_killed_download_is_swept_by_the_next_at_the_latest(victim, hub, folder, cache):
-    async def scenario(models):
-        waiter = await start(failure(models, HUB_MODEL))
-        await first_bytes(models)
-        os.kill(processes(cache)[victim], signal.SIGKILL)
-        assert ["ended unexpectedly", "signal 9"][victim] in await waiter
-        assert "no such file" in await failure(models, "someone/tiny/other.gguf")
-
-    run(scenario, folder, cache)
-    assert stored(cache) == []
+def test_a_failed_load_is_explained_however_late_the_log_is_written(folder, cache, tmp_path, monkeypatch):
+    (tmp_path / "xllamacpp.py").write_text(LATE_LOGGER)
+    (tmp_path / "mine.gguf").touch()
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    assert '"the real cause"' in run(lambda models: failure(models, str(tmp_path / "mine.gguf")), folder, cache)
 
 
 def test_every_shard_is_downloaded(hub, folder, cache):
@@ -376,9 +516,10 @@ def test_a_killed_daemon_takes_its_server_along(gguf, folder, cache):
     assert list(folder.iterdir()) == []
 
 
-def test_a_killed_daemon_takes_its_download_along(hub, folder, cache):
+def test_a_killed_daemon_takes_its_download_along_and_the_next_resumes_it(hub, folder, cache):
     with daemon(folder, cache, HUB_MODEL):
         hub.part_sent.wait()
-        assert stored(cache)
+        asyncio.run(until(lambda: partial_file(cache).stat().st_size == FIRST_PART_BYTES))
     asyncio.run(until(lambda: not processes(cache)))
-    assert stored(cache) == []
+    finish(hub, folder, cache)
+    assert hub.starts == [0, FIRST_PART_BYTES]

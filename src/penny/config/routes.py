@@ -12,14 +12,14 @@ from penny.config.presets import SMALL_OUTPUT_CAPS
 from penny.config.prices import find_listing, listed_prices, own_prices
 from penny.core.pricing import FREE, Prices
 from penny.errors import PennyError, Reason
+from penny.local import models as local_models
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
 
 DEFAULT_CONTEXT_CHARS = 100_000
 DEFAULT_OUTPUT_TOKENS = 8192
-# The windows that Penny asks for where it chooses one.
-DEFAULT_WINDOWS = {"local": 8192, "ollama": 16_384}
+OLLAMA_WINDOW_TOKENS = 16_384
 # Generous for English and code. A denser latest turn is refused by the provider, never cut.
 _CHARS_PER_TOKEN = 3
 
@@ -65,7 +65,7 @@ class Router:
 
     def route(self, profile: Profile, now_ms: int) -> Route:
         settings = profile.settings
-        window = settings.context_tokens or DEFAULT_WINDOWS.get(settings.protocol)
+        window = settings.context_tokens or _default_window(profile)
         prices = own_prices(profile)
         uncapped = not profile.caps_reasoning and prices != FREE
         known_window = window
@@ -129,6 +129,13 @@ class Router:
         if identity not in self._listings:
             raise NotReady(fetch)
         return self._listings[identity]
+
+
+def _default_window(profile: Profile) -> int | None:
+    """The window that Penny asks for, on the protocols where it chooses one."""
+    if profile.settings.protocol == "local":
+        return local_models.default_window(profile.settings.model)
+    return OLLAMA_WINDOW_TOKENS if profile.settings.protocol == "ollama" else None
 
 
 def _default_cap(model: str, window: int | None) -> int:

@@ -1,7 +1,8 @@
 """Child process: `python -m penny.local.fetcher MODEL CACHE` puts one model's GGUF in the cache.
 
 The work happens in a staging folder, guarded by a file lock that dies with its holder, and the GGUF gets its
-final name only once it is whole. So daemons can share a cache, and any unlocked staging folder is litter.
+final name only once it is whole. So daemons can share a cache. What a broken-off download leaves there is
+kept for the next attempt to go on from.
 """
 
 import fcntl
@@ -9,30 +10,31 @@ import hashlib
 import os
 import shutil
 import sys
+import time
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from penny.errors import PennyError, Reason
-from penny.local.models import HubSource, locate
+from penny.local.models import HubSource, Weights, locate
 from penny.local.supervisor import Reporter, supervise
 
+ABANDONED_AFTER_S = 7 * 24 * 3600
+
 _STAGING = ".staging"
+_CONVERTED = "converted.gguf"
 
 
 def fetch(model: str, cache: Path, reporter: Reporter) -> None:
     weights = locate(model, cache)
-    assert weights.source is not None
     staging = cache / _STAGING / hashlib.sha256(os.fsencode(weights.gguf.relative_to(cache))).hexdigest()[:16]
     try:
         staging.parent.mkdir(parents=True, exist_ok=True)
-        sweep(cache)
-        with staging.with_suffix(".lock").open("w") as lock:
+        with staging.with_suffix(".lock").open("w") as lock:  # Opening it so dates this attempt.
             fcntl.flock(lock, fcntl.LOCK_EX)
+            sweep(cache)
             if weights.needs_download:  # Unless another daemon finished it while this one waited.
-                shutil.rmtree(staging, ignore_errors=True)
-                staging.mkdir()
-                _publish(_build(weights.source, staging, reporter), weights.gguf)
+                _build(weights, staging, reporter)
     except OSError as error:
         raise PennyError(
             Reason.MODEL_UNAVAILABLE,
@@ -43,32 +45,42 @@ def fetch(model: str, cache: Path, reporter: Reporter) -> None:
 
 
 def sweep(cache: Path) -> None:
-    """Remove every staging folder that nobody is working in. Lock files stay: removing one would race."""
+    """Remove half-done conversions and abandoned downloads. Lock files stay: removing one would race."""
     for lock_file in (cache / _STAGING).glob("*.lock"):
-        with lock_file.open("w") as lock, suppress(BlockingIOError):
+        with lock_file.open("a") as lock, suppress(BlockingIOError):
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            shutil.rmtree(lock_file.with_suffix(""), ignore_errors=True)
+            staging = lock_file.with_suffix("")
+            (staging / _CONVERTED).unlink(missing_ok=True)
+            if time.time() - lock_file.stat().st_mtime > ABANDONED_AFTER_S:
+                shutil.rmtree(staging, ignore_errors=True)
 
 
-def _build(source: HubSource, staging: Path, reporter: Reporter) -> list[Path]:
-    # The hub client reads these as it is imported.
-    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    os.environ["HF_XET_CACHE"] = str(staging / "xet")
+def _build(weights: Weights, staging: Path, reporter: Reporter) -> None:
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # The hub client reads this as it is imported.
     from penny.local.hub import download
 
-    downloaded = staging / "downloaded"
-    files = download(source, downloaded, reporter)
-    if not source.needs_conversion:
+    assert weights.source is not None
+    try:
+        files = download(weights.source, staging / "downloaded", reporter)
+    except OSError:
+        shutil.rmtree(staging, ignore_errors=True)  # The store may need the same disk.
+        raise
+    try:
+        _publish(_as_gguf(weights.source, files, staging), weights.gguf)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+
+
+def _as_gguf(source: HubSource, files: list[Path], staging: Path) -> list[Path]:
+    if source.convert_as is None:
         for file in files:
             _require_gguf(file)
         return files
 
     from penny.local.convert import convert
 
-    converted = staging / "converted.gguf"
-    convert(downloaded, converted, name=source.repo)
-    shutil.rmtree(downloaded)  # Before publishing: after that, no later download may come to sweep it.
-    return [converted]
+    convert(files[0].parent, source.convert_as, staging / _CONVERTED, name=source.repo)
+    return [staging / _CONVERTED]
 
 
 def _require_gguf(file: Path) -> None:

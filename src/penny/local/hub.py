@@ -1,10 +1,18 @@
-"""Downloads files from Hugging Face. Imported by the fetcher's worker only."""
+"""Downloads files from Hugging Face, going on from whatever an earlier attempt left.
+
+`hf_hub_download` throws a partial file away, so this drives the client's `http_get`, which can resume one.
+Imported by the fetcher's worker only.
+"""
 
 import errno
+import hashlib
+import re
+import shutil
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
-from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
+from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url
 from huggingface_hub.errors import (
     EntryNotFoundError,
     GatedRepoError,
@@ -12,6 +20,8 @@ from huggingface_hub.errors import (
     OfflineModeIsEnabled,
     RepositoryNotFoundError,
 )
+from huggingface_hub.file_download import http_get
+from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 from huggingface_hub.utils.tqdm import tqdm
 
 from penny.errors import PennyError, Reason
@@ -19,46 +29,98 @@ from penny.local.models import HubSource
 from penny.local.supervisor import Reporter, first_line
 
 _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
+_SHA256 = re.compile(r"[0-9a-f]{64}")
+_REPORT_EVERY_BYTES = 2**20
+
+# The client holds this much back before it writes, and a break loses it. Its own figure is 10 MiB.
+constants.DOWNLOAD_CHUNK_SIZE = 2**16
+
+
+class _Remote(NamedTuple):
+    name: str
+    url: str
+    etag: str
+    size_bytes: int
 
 
 def download(source: HubSource, folder: Path, reporter: Reporter) -> list[Path]:
+    """Return the source's files, whole and checked, somewhere under `folder`."""
     try:
-        return _download(source, folder, reporter)
-    except Exception as error:  # The client lets through the errors of both its transports.
+        return _download(_look_up(source), folder, reporter)
+    except PennyError:
+        raise
+    except Exception as error:  # The client lets its transport's errors through.
         if isinstance(error, OSError) and error.errno in _DISK_ERRORS:
             raise
         raise PennyError(Reason.MODEL_UNAVAILABLE, _explain(error, source.repo)) from error
 
 
-def _download(source: HubSource, folder: Path, reporter: Reporter) -> list[Path]:
-    sizes = [
-        get_hf_file_metadata(hf_hub_url(source.repo, file, revision=source.revision)).size or 0 for file in source.files
-    ]
-    start_bytes = end_bytes = done_bytes = 0
+def _look_up(source: HubSource) -> list[_Remote]:
+    remotes = []
+    revision = source.revision
+    for name in source.files:
+        metadata = get_hf_file_metadata(hf_hub_url(source.repo, name, revision=revision))
+        if metadata.commit_hash is None or metadata.etag is None or metadata.size is None:
+            raise ValueError(f"the server did not give the version and size of {name}, as Hugging Face does")
+        revision = metadata.commit_hash  # A branch may move while its files arrive.
+        remotes.append(_Remote(name, hf_hub_url(source.repo, name, revision=revision), metadata.etag, metadata.size))
+    return remotes
+
+
+def _download(remotes: list[_Remote], folder: Path, reporter: Reporter) -> list[Path]:
+    # The folder is named for its content, so the start of one version never gets the end of another.
+    identity = repr([(remote.etag, remote.size_bytes) for remote in remotes])
+    version = folder / hashlib.sha256(identity.encode()).hexdigest()[:32]
+    if folder.exists() and not version.exists():
+        shutil.rmtree(folder)
+    total_bytes = sum(remote.size_bytes for remote in remotes)
+    earlier_bytes = reported_bytes = 0
 
     def advance(file_bytes: int) -> None:
-        # A retry counts from zero again, and Xet counts twice, on two bars: follow the furthest.
-        nonlocal done_bytes
-        done_bytes = min(max(done_bytes, start_bytes + file_bytes), end_bytes)
-        reporter.progress(done_bytes, sum(sizes))
+        nonlocal reported_bytes
+        if earlier_bytes + file_bytes >= reported_bytes + _REPORT_EVERY_BYTES:
+            reported_bytes = min(earlier_bytes + file_bytes, total_bytes)
+            reporter.progress(reported_bytes, total_bytes)
 
-    for file, size in zip(source.files, sizes, strict=True):
-        start_bytes, end_bytes = end_bytes, end_bytes + size
-        advance(0)
-        hf_hub_download(source.repo, file, revision=source.revision, local_dir=folder, tqdm_class=_bar_calling(advance))
-        advance(size)
-    return [folder / file for file in source.files]
+    reporter.progress(0, total_bytes)
+    for remote in remotes:
+        _complete(remote, version / remote.name, advance)
+        _verify(remote, version / remote.name)
+        earlier_bytes += remote.size_bytes
+    reporter.progress(total_bytes, total_bytes)
+    return [version / remote.name for remote in remotes]
 
 
-def _bar_calling(advance: Callable[[int], None]) -> type[tqdm]:
-    class Bar(tqdm):
-        counted_bytes = 0
+def _complete(remote: _Remote, path: Path, advance: Callable[[int], None]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("ab") as file:
 
-        def update(self, n: float | None = 1) -> None:
-            self.counted_bytes += int(n or 0)
-            advance(self.counted_bytes)
+        class Bar(tqdm):
+            def update(self, n: float | None = 1) -> None:
+                advance(file.tell())
 
-    return Bar
+        advance(file.tell())
+        if file.tell() < remote.size_bytes:
+            # A range counts the bytes as they are sent, so they must not be compressed.
+            headers = build_hf_headers(headers={"Accept-Encoding": "identity"})
+            http_get(
+                remote.url,
+                file,
+                resume_size=file.tell(),
+                headers=headers,
+                expected_size=remote.size_bytes,
+                tqdm_class=Bar,
+            )
+
+
+def _verify(remote: _Remote, path: Path) -> None:
+    is_sound = path.stat().st_size == remote.size_bytes
+    if is_sound and _SHA256.fullmatch(remote.etag):  # The hub tags every large file with its SHA-256.
+        with path.open("rb") as file:
+            is_sound = hashlib.file_digest(file, "sha256").hexdigest() == remote.etag
+    if not is_sound:
+        path.unlink()
+        raise PennyError(Reason.MODEL_UNAVAILABLE, f"{remote.name} arrived damaged, and was removed. Ask again.")
 
 
 def _explain(error: Exception, repo: str) -> str:

@@ -7,25 +7,13 @@ from typing import NamedTuple
 
 from penny.errors import PennyError, Reason
 from penny.local.extra import require_extra
+from penny.local.releases import RELEASES, Family
+from penny.local.window import window_of_file
 from penny.paths import model_cache
 
-STARTER_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
-
-
-class Release(NamedTuple):
-    revision: str
-    download_bytes: int
-
-
-# Pinned, so that a change upstream can neither break the converter nor falsify the announced size.
-RELEASES = {
-    "HuggingFaceTB/SmolLM2-135M-Instruct": Release("12fd25f77366fa6b3b4b768ec3050bf629380bac", 271_169_733),
-    "HuggingFaceTB/SmolLM2-360M-Instruct": Release("a10cc1512eabd3dde888204e902eca88bddb4951", 725_784_078),
-    "HuggingFaceTB/SmolLM2-1.7B-Instruct": Release("31b70e2e869a7173562077fd711b654946d38674", 3_424_887_180),
-}
+STARTER_MODEL = "ibm-granite/granite-4.0-350m"
 KNOWN_MODELS: dict[str, int] = {repo: release.download_bytes for repo, release in RELEASES.items()}
 
-_RELEASE_FILES = ("config.json", "tokenizer_config.json", "tokenizer.json", "model.safetensors")
 # No part starts with a dot, which keeps a name from climbing out of the cache.
 _HUB_GGUF = re.compile(r"(\w[\w.-]*/\w[\w.-]*)/((?:\w[\w.+ -]*/)*\w[\w.+ -]*\.gguf)", re.ASCII | re.I)
 _FIRST_SHARD = re.compile(r"(.+)-00001-of-(0[0-9]{4})\.gguf")
@@ -35,7 +23,7 @@ class HubSource(NamedTuple):
     repo: str
     revision: str
     files: tuple[str, ...]
-    needs_conversion: bool
+    convert_as: Family | None = None
 
 
 class Weights(NamedTuple):
@@ -53,10 +41,10 @@ def locate(model: str, cache: Path) -> Weights:
         return Weights(Path(os.path.expanduser(model)), None)  # noqa: PTH111 (never raises)
     for repo, release in RELEASES.items():
         if model.lower() in (repo.lower(), _short_name(repo).lower()):
-            source = HubSource(repo, release.revision, _RELEASE_FILES, needs_conversion=True)
-            return Weights(cache / f"{_short_name(repo)}-Q8_0.gguf", source)
+            source = HubSource(repo, release.revision, release.family.files, convert_as=release.family)
+            return Weights(cache / _converted_name(repo), source)
     if match := _HUB_GGUF.fullmatch(model):
-        source = HubSource(match[1], "main", _shards(match[2]), needs_conversion=False)
+        source = HubSource(match[1], "main", _shards(match[2]))
         return Weights(cache / "hub" / model, source)
     raise PennyError(
         Reason.MODEL_UNAVAILABLE,
@@ -81,9 +69,24 @@ def needs_download(model: str) -> bool:
 
 
 def is_starter(model: str) -> bool:
-    """The default, or one that is smaller still."""
     source = locate(model, model_cache()).source
-    return source is not None and 0 < KNOWN_MODELS.get(source.repo, 0) <= KNOWN_MODELS[STARTER_MODEL]
+    return source is not None and source.convert_as is not None and RELEASES[source.repo].is_starter
+
+
+def default_window(model: str) -> int:
+    """The window for a profile that sets none."""
+    weights = locate(model, model_cache())
+    family = weights.source.convert_as if weights.source else None
+    return family.window_tokens if family else window_of_file(weights.gguf)
+
+
+def family_of(gguf: Path) -> Family | None:
+    """By the file's name, so that a converted release behaves alike when a profile gives its path."""
+    return next((release.family for repo, release in RELEASES.items() if gguf.name == _converted_name(repo)), None)
+
+
+def _converted_name(repo: str) -> str:
+    return f"{_short_name(repo)}-Q8_0.gguf"
 
 
 def _short_name(repo: str) -> str:

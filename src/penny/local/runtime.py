@@ -10,6 +10,7 @@ from penny.errors import PennyError, Reason
 from penny.local.child import Child
 from penny.local.models import KNOWN_MODELS, Weights, check_available, locate
 from penny.local.sockets import claim_socket, is_listening, remove_if_stale
+from penny.local.window import MODEST_WINDOW_TOKENS, window_of_file
 
 LOAD_TIMEOUT_S = 600
 
@@ -61,6 +62,8 @@ class LocalModels:
         weights = locate(model, self._cache)
         if weights.needs_download:
             await self._download(model, weights)
+            if context_tokens == MODEST_WINDOW_TOKENS:  # A guess, made before there was a file to read.
+                context_tokens = min(context_tokens, window_of_file(weights.gguf))
         server = self._server_for(weights.gguf, context_tokens)
         server.users += 1
         server.cancel_idle_timer()
@@ -121,6 +124,9 @@ class LocalModels:
             if server.usable:
                 return server
             server.stop()
+        for (other_gguf, _), other in self._servers.items():
+            if other_gguf == gguf and not other.users:  # The same model under another window only takes memory.
+                other.stop()
         taken = {child.socket for child in self._children if isinstance(child, _Server)}
         server = self._adopt(_Server(gguf, context_tokens, claim_socket(self._socket_folder, taken)))
         self._servers[gguf, context_tokens] = server

@@ -8,11 +8,14 @@ import socket
 import sys
 import tempfile
 import threading
+import time
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 
 from penny.errors import PennyError, Reason
+from penny.local.models import family_of
+from penny.local.releases import Sampling
 from penny.local.sockets import remove_if_stale
 from penny.local.supervisor import Reporter, supervise
 
@@ -20,6 +23,10 @@ from penny.local.supervisor import Reporter, supervise
 _MAX_THREADS = 8
 _LOG_ERRORS_ONLY = 1
 _STDERR = 2
+_LOG_WAIT_S = 10
+_LOG_HEAD_BYTES = 2**16
+# For a file of the user's own, unless its header names its sampling. llama.cpp's 0.8 derails a small model.
+_CAREFUL_SAMPLING = Sampling(temperature=0.2, top_p=0.9)
 
 
 def serve(gguf: Path, context_tokens: int, socket_path: Path, reporter: Reporter) -> None:
@@ -30,7 +37,7 @@ def serve(gguf: Path, context_tokens: int, socket_path: Path, reporter: Reporter
         raise PennyError(
             Reason.MODEL_UNAVAILABLE,
             f"its window is {granted_tokens} tokens, and the profile needs {context_tokens}. "
-            "Lower the profile's max_context_chars or max_output_tokens.",
+            "Lower the profile's context_tokens, or remove it.",
         )
     reporter.ready()
     threading.Event().wait()
@@ -51,6 +58,10 @@ def _load(gguf: Path, context_tokens: int, socket_path: Path) -> object:
     params.ui = False
     params.endpoint_slots = False
     params.verbosity = _LOG_ERRORS_ONLY
+    family = family_of(gguf)
+    params.sampling.temp, params.sampling.top_p = family.sampling if family else _CAREFUL_SAMPLING
+    if family and family.chat_template:
+        params.chat_template = family.chat_template
 
     # Only llama.cpp's log says why a load failed. It is safe to quote, for no prompt has been sent yet.
     discarded = os.dup(_STDERR)
@@ -59,16 +70,27 @@ def _load(gguf: Path, context_tokens: int, socket_path: Path) -> object:
         try:
             return xllamacpp.Server(params)
         except RuntimeError as error:
-            load_log.seek(0)
-            logged = re.search(r" E (?:[\w ]+: )?(.{1,300})", load_log.read().decode(errors="replace"))
+            cause = _first_error(load_log.fileno()) or error
             raise PennyError(
                 Reason.MODEL_UNAVAILABLE,
-                f'llama.cpp says "{logged[1] if logged else error}". Check that {gguf} is a whole GGUF chat '
+                f'llama.cpp says "{cause}". Check that {gguf} is a whole GGUF chat '
                 "model that fits in memory. If Penny downloaded it, delete it to download it again.",
             ) from error
         finally:
             os.dup2(discarded, _STDERR)
             os.close(discarded)
+
+
+def _first_error(log: int) -> str | None:
+    """A thread of llama.cpp's writes the log, in order but in its own time, and Python is given no way to flush it."""
+    deadline = time.monotonic() + _LOG_WAIT_S
+    while time.monotonic() < deadline:
+        # That thread shares the descriptor's position, which pread leaves alone.
+        text = os.pread(log, _LOG_HEAD_BYTES, 0).decode(errors="replace")
+        if logged := re.search(r" E (?:[\w ]+: )?(.{1,300}).*\n", text):
+            return logged[1]
+        time.sleep(0.01)
+    return None
 
 
 def _thread_count() -> int:
