@@ -30,7 +30,7 @@ def test_an_installed_penny_answers(home, tmp_path, source, installer):
         shutil.copytree(ROOT, copy, symlinks=True, ignore=shutil.ignore_patterns(".*", "node_modules", "__pycache__"))
         identity = "-c", "user.name=test", "-c", "user.email=test@example.invalid"
         for words in (["init"], ["add", "."], [*identity, "commit", "-m", "test"]):
-            run("git", *words, cwd=copy)
+            run(program("git"), *words, cwd=copy)
         target = f"git+{copy.as_uri()}"
     place = tmp_path / "installed"
     if installer == "pip":
