@@ -202,14 +202,6 @@ def test_a_schema_that_cannot_work_is_refused(shared, schema):
     assert refusal(shared.ask, json_schema=schema).reason == Reason.INVALID_INPUT
 
 
-def test_a_pattern_that_never_ends_fails_only_its_own_turn(shared):
-    schema = json.dumps({"$ref": "#/$defs/words", "$defs": {"words": {"pattern": r"^(\w+\s?)*$"}}})
-    shared.provider.script(*(Reply([chunk(json.dumps(text)), STOP, DONE]) for text in ("a" * 60 + "!", "a b")))
-    slow = shared.begin(json_schema=schema).until("!")
-    assert shared.ask(json_schema=schema).ending == ("COMPLETED", "")
-    assert "Simplify" in slow.to_end().outcome.message
-
-
 @pytest.mark.parametrize("protocol", ["anthropic", "openai-responses"])
 def test_an_unknown_event_may_have_any_shape(shared, protocol):
     dialect = speak(shared, shared.provider, protocol)

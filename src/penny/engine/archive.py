@@ -10,9 +10,9 @@ import msgspec
 
 from penny.config.routes import when_ready
 from penny.core.events import Packed
-from penny.core.structured import check_schema
 from penny.core.validation import check_name, check_text
 from penny.engine.pinning import check_pins_fit
+from penny.engine.schemas.checks import check_schema
 from penny.engine.workspace import Workspace
 from penny.errors import PennyError, Reason
 from penny.store import conversations, history, pins, schema, turns
@@ -30,9 +30,15 @@ _MAX_TIME_MS = 253_370_000_000_000
 
 async def add(workspace: Workspace, request: pb.ImportRequest) -> pb.ImportResponse:
     """Each part is a job of its own, so a bad one is undone alone. They share a commit."""
-    writes = [
-        when_ready(partial(workspace.database.write, partial(_add_part, workspace, part))) for part in request.parts
-    ]
+    refusals = await _refused_schemas(request)
+
+    async def write(part: pb.ImportPart) -> pb.ImportResult:
+        for turn in part.turns if refusals else ():
+            if turn.json_schema in refusals:
+                raise refusals[turn.json_schema]
+        return await when_ready(partial(workspace.database.write, partial(_add_part, workspace, part)))
+
+    writes = [write(part) for part in request.parts]
     response = pb.ImportResponse()
     for result in await asyncio.gather(*writes, return_exceptions=True):
         if isinstance(result, PennyError) and result.reason != Reason.STORE_FAULT:
@@ -41,6 +47,17 @@ async def add(workspace: Workspace, request: pb.ImportRequest) -> pb.ImportRespo
             raise result
         response.results.append(result)
     return response
+
+
+async def _refused_schemas(request: pb.ImportRequest) -> dict[str, PennyError]:
+    """Checked before any part is written, so that the parts keep their order."""
+    refusals = {}
+    for text in {turn.json_schema for part in request.parts for turn in part.turns} - {""}:
+        try:
+            await check_schema(text)
+        except PennyError as error:
+            refusals[text] = error
+    return refusals
 
 
 async def backup(database: Database) -> AsyncIterator[pb.BackupPiece]:
@@ -134,8 +151,6 @@ def _checked(given: pb.Turn) -> Turn:
         check_text(f"the {field} of {where}", getattr(given, field))
     for field in ("request_id", "profile", "model"):
         check_name(f"the {field} of {where}", getattr(given, field))
-    if given.json_schema:
-        check_schema(given.json_schema)
     if given.state not in _ENDED or (given.HasField("outcome") and given.outcome.state != given.state):
         raise PennyError(Reason.INVALID_INPUT, f"{where} has no final state.")
     outcome = given.outcome if given.HasField("outcome") else pb.Outcome(state=given.state)

@@ -13,12 +13,11 @@ import structlog
 from penny.config.routes import when_ready
 from penny.core import events
 from penny.core.events import Ending, failed
-from penny.core.structured import check_schema
 from penny.core.validation import check_name
 from penny.engine.admission import Admitted, admit, check_request, find_same_request
 from penny.engine.execution import Execution, LiveExecution, StoredExecution
 from penny.engine.journal import Journal
-from penny.engine.judging import judge
+from penny.engine.schemas.checks import check_schema, judge_answer
 from penny.engine.settlement import Conclusion, recover
 from penny.engine.workspace import Workspace
 from penny.errors import PennyError, Reason
@@ -118,7 +117,7 @@ class Turns:
         database = self._workspace.database
         try:
             if request.json_schema:
-                await asyncio.to_thread(check_schema, request.json_schema)
+                await check_schema(request.json_schema)
             result = await when_ready(
                 lambda: database.write(lambda db: admit(db, self._workspace, request, caller, self._is_closing))
             )
@@ -162,7 +161,7 @@ class Turns:
         if ending.reason == "AUTH_FAILED":
             self._workspace.router.forget_key(profile)
         if ending.state == pb.COMPLETED and call.schema is not None:
-            return await judge(call.schema, generation.answer.text)
+            return await judge_answer(call.schema, generation.answer.text)
         return ending
 
     def _conclude(self, execution: LiveExecution, generation: Generation, task: "asyncio.Task[Ending]") -> None:
