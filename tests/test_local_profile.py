@@ -6,6 +6,7 @@ import pytest
 from gguf import GGUFWriter
 
 from penny.local.models import default_window
+from penny.v1 import assistant_pb2 as pb
 from tests.support.home import refusal
 
 SMALL = {"protocol": "local", "model": "SmolLM2-135M-Instruct", "temperature": 0, "max_output_tokens": 24}
@@ -80,7 +81,8 @@ def test_a_releases_window_is_the_one_that_it_was_trained_for(gguf, starter_gguf
 def test_a_profile_uses_the_files_window_unless_it_sets_one(penny, context_tokens, cap):
     model = header(penny.scratch / "mine.gguf", 2048)
     penny.configure(protocol="local", base_url=None, model=model, context_tokens=context_tokens)
-    assert penny.preview().max_output_tokens == cap
+    profiles = penny.client.call(pb.ListProfilesRequest(), pb.ListProfilesResponse).profiles
+    assert {profile.name: profile.max_output_tokens for profile in profiles}["test"] == cap
 
 
 def test_a_missing_model_file_is_refused_before_anything_is_stored(penny):
