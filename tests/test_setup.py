@@ -86,17 +86,18 @@ def test_edits_keep_comments_links_and_the_default(penny, provider):
 
 def test_a_bad_edit_names_its_cause_and_changes_nothing(penny):
     before = penny.paths.config.read_bytes()
-    for words, cause in (
-        ("add test --model m", "already"),
-        ("add openai", "`model`"),
-        ("add azure --model m", "base_url"),
-        ("add x --preset nope --model m", "openrouter"),
-        ("add x --model m --set temprature=1", "temperature"),
-        ("add ../x --model m", "name"),
-        ("default nope", "test"),
+    for words, code, cause in (
+        ("add test --model m", 2, "already"),
+        ("add openai", 2, "`model`"),
+        ("add azure --model m", 2, "base_url"),
+        ("add x --preset nope --model m", 2, "openrouter"),
+        ("add x --model m --set temprature=1", 2, "temperature"),
+        ("add ../x --model m", 2, "name"),
+        ("default nope", 3, "test"),
     ):
         result = penny.cli("profile", *words.split())
-        assert (result.returncode in (2, 3), cause in result.stderr) == (True, True), result.stderr
+        assert result.returncode == code, result.stderr
+        assert cause in result.stderr
     assert penny.paths.config.read_bytes() == before
 
 

@@ -2,6 +2,8 @@
 
 import os
 import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -103,12 +105,23 @@ def open_private(path: Path, flags: int) -> int:
 
 def replace_private_file(path: Path, text: str) -> None:
     """Write a 0600 file so that a crash leaves either the old text or the new."""
+    with staged_private_file(path, text) as commit:
+        commit()
+
+
+@contextmanager
+def staged_private_file(path: Path, text: str) -> Iterator[Callable[[], object]]:
+    """Write a synced draft, and yield the step that puts it in place. No draft is left, whatever fails."""
     draft = path.with_name(f".{path.name}.new")
-    with os.fdopen(open_private(draft, os.O_WRONLY | os.O_TRUNC), "w", encoding="utf-8") as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
+    descriptor = open_private(draft, os.O_WRONLY | os.O_TRUNC)
+    try:
+        with os.fdopen(descriptor, "w", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(descriptor)
+        yield lambda: draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def grpc_address(socket: Path) -> str:

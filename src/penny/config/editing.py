@@ -30,11 +30,11 @@ _REPLACED = set(ProfileSettings.__struct_fields__) - {"system"} | {"extends"}
 class Draft:
     """The config with some changes, which reach the file only when they are saved whole and valid."""
 
-    def __init__(self, file: ConfigFile) -> None:
-        self._file = file
-        self._before = file.current()
+    def __init__(self, file: ConfigFile, *, new_key: str = "") -> None:
+        self._file, self._new_key = file, new_key
+        self._before, self._text_before = file.current(), file.text()
         try:
-            self._document: Any = tomlkit.parse(file.text() or _HEADER)
+            self._document: Any = tomlkit.parse(self._text_before or _HEADER)
         except TOMLKitError as error:
             raise file.invalid(str(error)) from None
 
@@ -71,20 +71,27 @@ class Draft:
 
     def checked(self) -> Config:
         try:
-            return self._file.parse(tomlkit.dumps(self._document))
+            return self._file.parse(tomlkit.dumps(self._document), new_key=self._new_key)
         except PennyError as error:
             cause = error.message.removeprefix(f"{self._file.path}: ")
             raise PennyError(Reason.INVALID_INPUT, f"{cause} The config is unchanged.") from None
 
     def save(self) -> None:
         self.checked()
+        self._write(tomlkit.dumps(self._document))
+
+    def undo_save(self) -> None:
+        self._write(self._text_before)
+
+    def _write(self, text: str) -> None:
         path = self._file.path.resolve()  # It may be a link into a dotfiles repository.
         try:
             if not path.parent.exists():
                 make_private_folder(path.parent)
-            replace_private_file(path, tomlkit.dumps(self._document))
+            replace_private_file(path, text)
         except OSError as error:
-            raise self._file.invalid(f"cannot be written: {error.strerror}") from None
+            fix = "Make sure that its folder can be written and its disk has room, then try again"
+            raise self._file.invalid(f"cannot be written: {error.strerror}. {fix}") from None
 
     def _keep_default(self, otherwise: str) -> None:
         """A lone profile is the default without being named, and must stay so beside a second."""

@@ -5,48 +5,17 @@ import contextlib
 import os
 import shlex
 import signal
-from pathlib import Path
 from subprocess import DEVNULL, PIPE
 from urllib.parse import urlsplit
 
-from penny.config.loader import PROFILE_NAME, Profile
+from penny.config.keyfolder import NO_ADDRESS, KeyFolder
+from penny.config.loader import Profile
 from penny.config.presets import is_loopback
 from penny.config.schema import is_header_text
 from penny.errors import PennyError, Reason
-from penny.paths import make_private_folder, replace_private_file
 
 COMMAND_TIMEOUT_S = 60
 MAX_KEY_CHARS = 8192
-
-
-class KeyFolder:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-
-    def names(self) -> list[str]:
-        return sorted(path.name for path in self._folder.glob("*") if PROFILE_NAME.fullmatch(path.name))
-
-    def get(self, name: str) -> str | None:
-        try:
-            return self._path(name).read_text(encoding="utf-8-sig", errors="replace")
-        except FileNotFoundError:
-            return None
-
-    def set(self, name: str, key: str) -> None:
-        path, key = self._path(name), clean_key(key, "the key", Reason.INVALID_INPUT)
-        make_private_folder(self._folder)
-        replace_private_file(path, key + "\n")
-
-    def remove(self, name: str) -> None:
-        try:
-            self._path(name).unlink()
-        except FileNotFoundError:
-            raise PennyError(Reason.NOT_FOUND, f"no key is stored for '{name}'. See `penny key list`.") from None
-
-    def _path(self, name: str) -> Path:
-        if not PROFILE_NAME.fullmatch(name):
-            raise PennyError(Reason.INVALID_INPUT, f"{name!r} is not a profile name. See `penny profile list`.")
-        return self._folder / name
 
 
 def clean_key(key: str, source: str, reason: Reason = Reason.KEY_UNAVAILABLE) -> str:
@@ -58,9 +27,15 @@ def clean_key(key: str, source: str, reason: Reason = Reason.KEY_UNAVAILABLE) ->
 
 def stored_or_environment_key(profile: Profile, folder: KeyFolder) -> str:
     """Empty for a server that needs no key. A stored key wins: it is the same whoever started the daemon."""
-    for name in profile.key_names:
-        if (key := folder.get(name)) is not None:
-            return clean_key(key, f"the key stored for '{name}'")
+    if (owner := profile.key_owner) and (stored := folder.get(owner)):
+        if not stored.may_go_to(profile.origin):
+            purpose = "left by an earlier profile" if stored.origin == NO_ADDRESS else f"given for {stored.origin}"
+            raise PennyError(
+                Reason.KEY_UNAVAILABLE,
+                f"the key stored for '{owner}' was {purpose}, so it is not sent to {profile.origin}. Store a key "
+                f"for that address with `penny key set {owner}`, or run `penny key remove {owner}`.",
+            )
+        return clean_key(stored.text, f"the key stored for '{owner}'")
     fix = f"Store one with `penny key set {profile.name}`"
     if variable := profile.settings.api_key_env:
         if key := os.environ.get(variable):

@@ -3,18 +3,21 @@
 import difflib
 import re
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, get_args
 from urllib.parse import parse_qsl, urlsplit
 
 import msgspec
 
+from penny.config.keyfolder import KeyFolder, origin_of
 from penny.config.presets import PRESETS, Preset, preset_for_protocol, preset_for_url
 from penny.config.schema import (
     DEFAULT_BUDGET,
     KEY_SOURCES,
     PRICE_KEYS,
+    PROFILE_NAME,
     Budget,
     ProfileSettings,
     Protocol,
@@ -27,9 +30,10 @@ from penny.local.models import STARTER_MODEL
 from penny.money import MICROS_PER_DOLLAR
 
 BUILT_IN_PROFILES: dict[str, dict[str, Any]] = {"local": {"protocol": "local", "model": STARTER_MODEL}}
-PROFILE_NAME = re.compile(r"\w[\w.-]{0,63}")
 
 _ADDRESS_KEYS = {"base_url", "preset"}
+# The name of a header or a query field that may hold a credential.
+_CREDENTIAL = re.compile("auth|key|token|secret|sig|code|cookie", re.IGNORECASE)
 _T = TypeVar("_T", bound=Table)
 
 
@@ -38,8 +42,12 @@ class Profile(NamedTuple):
     settings: ProfileSettings
     preset: Preset
     base_url: str
-    # This profile and those it extends at the same address: the stored keys that it may use, nearest first.
-    key_names: tuple[str, ...]
+    # The profile that names its key: itself, or one that it extends. Empty if none does.
+    key_owner: str
+
+    @property
+    def origin(self) -> str:
+        return origin_of(self.base_url)
 
     @property
     def caps_reasoning(self) -> bool:
@@ -52,7 +60,7 @@ class Profile(NamedTuple):
         """What else it sends that may be a credential."""
         query = parse_qsl(urlsplit(self.base_url).query)
         named = [*self.settings.extra_headers.items(), *query]
-        return [value for name, value in named if re.search("auth|key|token|secret|sig|code|cookie", name, re.I)]
+        return [value for name, value in named if _CREDENTIAL.search(name)]
 
 
 class Config(NamedTuple):
@@ -76,7 +84,15 @@ class ConfigFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._parsed: tuple[str, Config] | None = None
+        self._keys: KeyFolder | None = None
+        self._parsed: tuple[object, Config] | None = None
+
+    def use_keys(self, keys: KeyFolder) -> None:
+        """From now on, stored keys count in what a profile inherits, and each is bound as soon as it can be."""
+        self._keys = keys
+        keys.remove_drafts()
+        with suppress(PennyError):  # A broken config is reported to whoever needs it.
+            self.current()
 
     def text(self) -> str:
         try:
@@ -89,14 +105,21 @@ class ConfigFile:
             raise self.invalid(f"cannot be read: {error.strerror}") from None
 
     def current(self) -> Config:
-        text = self.text()
-        if self._parsed is None or self._parsed[0] != text:
-            self._parsed = text, self.parse(text)
-        return self._parsed[1]
+        text, parsed = self.text(), self._parsed
+        inputs = text, self._keys and self._keys.files()
+        if parsed is None or parsed[0] != inputs:
+            self._parsed = None
+            config = self.parse(text)
+            if self._keys:
+                self._keys.bind({name: profile.origin for name, profile in config.profiles.items()})
+            parsed = self._parsed = inputs, config
+        return parsed[1]
 
-    def parse(self, text: str) -> Config:
+    def parse(self, text: str, *, new_key: str = "") -> Config:
+        """`new_key` names a profile that is about to have a stored key."""
+        stored_keys = {new_key, *(self._keys.names() if self._keys else ())}
         try:
-            return _build(_check(tomllib.loads(text), Settings, ""))
+            return _build(_check(tomllib.loads(text), Settings, ""), stored_keys)
         except ValueError as error:
             raise self.invalid(str(error)) from None
 
@@ -104,7 +127,7 @@ class ConfigFile:
         return PennyError(Reason.CONFIG_INVALID, f"{self.path}: {cause}.")
 
 
-def _build(settings: Settings) -> Config:
+def _build(settings: Settings, stored_keys: Collection[str]) -> Config:
     tables = settings.profiles | {k: v for k, v in BUILT_IN_PROFILES.items() if k not in settings.profiles}
     lineages = {name: _lineage(name, tables) for name in tables}
     default = settings.default_profile or (next(iter(tables)) if len(settings.profiles) <= 1 else "")
@@ -118,7 +141,8 @@ def _build(settings: Settings) -> Config:
             budget = _check(table["budget"], Budget, f"profiles.{owner}.budget")
             allowances.append(_allowance(budget, owner, members))
     # Parents first, so that a mistake is reported in the table that holds it.
-    built = {name: _profile(lineages[name], tables) for name in sorted(tables, key=lambda n: len(lineages[n]))}
+    order = sorted(tables, key=lambda name: len(lineages[name]))
+    built = {name: _profile(lineages[name], tables, stored_keys) for name in order}
     return Config({name: built[name] for name in tables}, default, allowances, settings.max_concurrent_turns)
 
 
@@ -141,9 +165,9 @@ def _lineage(name: str, tables: dict[str, dict[str, Any]]) -> list[str]:
     return lineage
 
 
-def _profile(lineage: list[str], tables: dict[str, dict[str, Any]]) -> Profile:
+def _profile(lineage: list[str], tables: dict[str, dict[str, Any]], stored_keys: Collection[str]) -> Profile:
     merged: dict[str, Any] = {}
-    key_names: tuple[str, ...] = ()
+    key_owner = ""
     for ancestor in reversed(lineage):
         own = {key: value for key, value in tables[ancestor].items() if key not in ("extends", "budget")}
         changed = {key for key, value in own.items() if merged.get(key) != value}
@@ -151,15 +175,29 @@ def _profile(lineage: list[str], tables: dict[str, dict[str, Any]]) -> Profile:
         stale: list[str] = [*PRICE_KEYS] if "model" in changed else []
         if changed & _ADDRESS_KEYS or ("protocol" in changed and not merged.keys() & _ADDRESS_KEYS):
             stale = [*PRICE_KEYS, *KEY_SOURCES, *_ADDRESS_KEYS, "extra_headers", "allow_key_over_http"]
-            key_names = ()
-        merged = {key: value for key, value in merged.items() if key not in stale} | own
-        key_names = (ancestor, *key_names)
+            key_owner = ""
+        merged = {key: value for key, value in merged.items() if key not in stale}
+        if ancestor in stored_keys or _without_credentials(own) != own:
+            merged, key_owner = _without_credentials(merged), ancestor
+        merged |= own
     name = lineage[0]
     settings = _check(merged, ProfileSettings, f"profiles.{name}")
     try:
-        return Profile(name, settings, *_address(settings), key_names)
+        return Profile(name, settings, *_address(settings), key_owner)
     except ValueError as error:
         raise ValueError(f"[profiles.{name}] {error}") from None
+
+
+def _without_credentials(table: dict[str, Any]) -> dict[str, Any]:
+    """The table is not checked yet, so its values may be of any type."""
+    kept = {key: value for key, value in table.items() if key not in KEY_SOURCES}
+    if isinstance(headers := kept.get("extra_headers"), dict):
+        kept["extra_headers"] = {name: value for name, value in headers.items() if not _CREDENTIAL.search(name)}
+    if isinstance(url := kept.get("base_url"), str) and "?" in url:
+        address, _, query = url.partition("?")
+        fields = [field for field in query.split("&") if not _CREDENTIAL.search(field.partition("=")[0])]
+        kept["base_url"] = f"{address}?{'&'.join(fields)}" if fields else address
+    return kept
 
 
 def _address(settings: ProfileSettings) -> tuple[Preset, str]:

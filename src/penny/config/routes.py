@@ -6,7 +6,8 @@ from fnmatch import fnmatch
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from penny.config.keys import KeyFolder, check_safe_to_send, run_key_command, stored_or_environment_key
+from penny.config.keyfolder import KeyFolder
+from penny.config.keys import check_safe_to_send, run_key_command, stored_or_environment_key
 from penny.config.loader import Profile
 from penny.config.presets import SMALL_OUTPUT_CAPS
 from penny.config.prices import find_listing, listed_prices, own_prices
@@ -60,8 +61,8 @@ class Router:
     def __init__(self, keys: KeyFolder) -> None:
         self.keys = keys
         self._listings: dict[tuple[str, str, str], ModelInfo | None] = {}
-        self._command_keys: dict[str, str] = {}
-        self._commands: dict[str, asyncio.Task[None]] = {}
+        self._command_keys: dict[tuple[str, str], str] = {}
+        self._commands: dict[tuple[str, str], asyncio.Task[None]] = {}
 
     def route(self, profile: Profile, now_ms: int) -> Route:
         settings = profile.settings
@@ -93,7 +94,7 @@ class Router:
         if profile.settings.protocol == "local":
             return ""
         if profile.settings.api_key_command:
-            key = self._command_keys.get(str(profile.settings.api_key_command))
+            key = self._command_keys.get(self._command(profile))
             if key is None:
                 raise NotReady(partial(self._run_command, profile))
         else:
@@ -103,18 +104,23 @@ class Router:
 
     def forget_key(self, profile: Profile) -> None:
         """After the provider rejects a key, the next turn runs the command again."""
-        self._command_keys.pop(str(profile.settings.api_key_command), None)
+        self._command_keys.pop(self._command(profile), None)
+
+    @staticmethod
+    def _command(profile: Profile) -> tuple[str, str]:
+        """What a command printed for one origin is never kept for another."""
+        return str(profile.settings.api_key_command), profile.origin
 
     async def _run_command(self, profile: Profile) -> None:
         """Simultaneous turns share one run, so a password manager prompts once."""
-        command = str(profile.settings.api_key_command)
+        command = self._command(profile)
         if command in self._command_keys:
             return
         if command not in self._commands:
             self._commands[command] = asyncio.create_task(self._fetch_key(profile, command))
         await asyncio.shield(self._commands[command])  # One caller's leaving must not cancel the others.
 
-    async def _fetch_key(self, profile: Profile, command: str) -> None:
+    async def _fetch_key(self, profile: Profile, command: tuple[str, str]) -> None:
         try:
             self._command_keys[command] = await run_key_command(profile)
         finally:

@@ -1,5 +1,6 @@
 """The keys of config.toml. docs/config.md explains each."""
 
+import re
 from decimal import Decimal
 from typing import Annotated, Any, Literal
 
@@ -15,6 +16,7 @@ Tokens = Annotated[int, Meta(gt=0, le=100_000_000)]
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 Word = Annotated[str, Meta(min_length=1)]
 
+PROFILE_NAME = re.compile(r"\w[\w.-]{0,63}")
 PRICE_KEYS = ("input_price", "output_price", "cached_input_price", "cache_write_price")
 KEY_SOURCES = ("api_key_env", "api_key_command")
 # What the bounds, the hold and the completion checks rest on, in each protocol's spelling.

@@ -13,7 +13,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from penny import __version__
-from penny.config.keys import KeyFolder
+from penny.config.keyfolder import KeyFolder
 from penny.config.loader import ConfigFile
 from penny.config.routes import Router
 from penny.daemon.notify import Notifier
@@ -50,6 +50,7 @@ async def serve(paths: Paths, now_ms: Callable[[], int]) -> None:
         cleanup.push_async_callback(connections.aclose)
         cleanup.push_async_callback(local_models.aclose)
         workspace = Workspace(database, ConfigFile(paths.config), Router(KeyFolder(paths.keys)), now_ms)
+        workspace.config.use_keys(workspace.router.keys)
         turns = Turns(workspace, connections, local_models)
         await turns.recover()
         await finish_interrupted_delete(database)

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from penny.config.keyfolder import FIRST_ADDRESS, StoredKey
 from penny.config.keys import check_safe_to_send, clean_key
 from penny.config.loader import Config, Profile
 from penny.config.presets import PRESETS
@@ -41,14 +42,27 @@ async def list_presets() -> pb.ListPresetsResponse:
 
 async def add(workspace: Workspace, request: pb.AddProfileRequest) -> pb.Profile:
     draft = _draft_with(workspace, request)
-    _check_keys_stay_put(workspace, draft.checked(), replaced=request.name if request.key else "")
+    config = draft.checked()
+    _check_keys_stay_put(workspace, config, request)
     if not request.validate_only:
         if request.key:
-            clean_key(request.key, "the key", Reason.INVALID_INPUT)
+            _save_with_key(workspace, draft, config.profile(request.name), request.key)
+        else:
+            draft.save()
+        workspace.config.current()  # Binds a key that was stored ahead of this profile.
+    return await describe(workspace, config, request.name, has_key=bool(request.key))
+
+
+def _save_with_key(workspace: Workspace, draft: "Draft", profile: Profile, key: str) -> None:
+    """Both or neither. A crash between the two leaves the old key, which goes only to its own origin."""
+    stored = StoredKey(clean_key(key, "the key", Reason.INVALID_INPUT), profile.origin)
+    with workspace.router.keys.staged(profile.name, stored) as commit_key:
         draft.save()
-        if request.key:
-            workspace.router.keys.set(request.name, request.key)
-    return await describe(workspace, draft.checked(), request.name, has_key=bool(request.key))
+        try:
+            commit_key()
+        except (OSError, PennyError):
+            draft.undo_save()
+            raise
 
 
 async def update(workspace: Workspace, request: pb.UpdateProfileRequest) -> pb.Profile:
@@ -90,12 +104,19 @@ async def models(
         check_safe_to_send(profile, given)
         return given
 
-    names = await list_models(connections, profile, await when_ready(key))
+    sent = await when_ready(key)
+    try:
+        names = await list_models(connections, profile, sent)
+    except PennyError as error:
+        if error.reason == Reason.KEY_UNAVAILABLE:
+            workspace.router.forget_key(profile)
+        raise
     return pb.ListModelsResponse(models=[pb.Model(name=name) for name in names])
 
 
 async def set_key(workspace: Workspace, request: pb.SetKeyRequest) -> pb.StoredKey:
-    workspace.router.keys.set(request.profile, request.key)
+    key, profile = clean_key(request.key, "the key", Reason.INVALID_INPUT), _find(workspace, request.profile)
+    workspace.router.keys.set(request.profile, StoredKey(key, profile.origin if profile else FIRST_ADDRESS))
     return _stored_key(workspace, request.profile)
 
 
@@ -132,15 +153,23 @@ async def describe(workspace: Workspace, config: Config, name: str, *, has_key: 
     return described
 
 
-def _check_keys_stay_put(workspace: Workspace, config: Config, replaced: str) -> None:
+def _check_keys_stay_put(workspace: Workspace, config: Config, request: pb.AddProfileRequest) -> None:
     """A profile's new address is also that of the profiles that extend it."""
     for name, old in workspace.config.current().profiles.items():
         new = config.profiles[name]
-        is_stored = name != replaced and name in workspace.router.keys.names()
-        if new.base_url != old.base_url and is_stored:
+        if new.origin == old.origin or (name == request.name and request.key):
+            continue
+        if (stored := workspace.router.keys.get(name)) and not stored.may_go_to(new.origin):
             raise PennyError(
                 Reason.INVALID_INPUT,
                 f"the key stored for '{name}' would go to a new address. Run `penny key remove {name}` first.",
+            )
+        names_key = new.settings.api_key_env or new.settings.api_key_command or new.secrets
+        if name != request.name and new.key_owner == name and names_key:
+            raise PennyError(
+                Reason.INVALID_INPUT,
+                f"'{name}' extends this profile, so its own key would go to a new address. Change "
+                f"[profiles.{name}] in {workspace.config.path} first.",
             )
 
 
@@ -159,22 +188,27 @@ def _named(config: Config, profile: Profile) -> pb.Profile:
 def _key_source(router: Router, profile: Profile) -> str:
     if profile.settings.api_key_command:
         return "command"
-    if set(profile.key_names) & set(router.keys.names()):
+    if profile.key_owner in router.keys.names():
         return "stored"
     return "environment" if profile.settings.api_key_env else ""
 
 
 def _stored_key(workspace: Workspace, name: str) -> pb.StoredKey:
-    key = pb.StoredKey(profile=name)
+    profile, stored = _find(workspace, name), workspace.router.keys.get(name)
+    is_used = profile and not profile.settings.api_key_command and (not stored or stored.may_go_to(profile.origin))
+    return pb.StoredKey(profile=name, is_used=bool(is_used))
+
+
+def _find(workspace: Workspace, name: str) -> Profile | None:
     with suppress(PennyError):
-        key.is_used = not workspace.config.current().profile(name).settings.api_key_command
-    return key
+        return workspace.config.current().profiles.get(name)
+    return None
 
 
-def _draft(workspace: Workspace) -> "Draft":
+def _draft(workspace: Workspace, new_key: str = "") -> "Draft":
     from penny.config.editing import Draft  # tomlkit is slow to import, and rarely needed.
 
-    return Draft(workspace.config)
+    return Draft(workspace.config, new_key=new_key)
 
 
 def _draft_with(workspace: Workspace, request: pb.AddProfileRequest) -> "Draft":
@@ -189,7 +223,7 @@ def _draft_with(workspace: Workspace, request: pb.AddProfileRequest) -> "Draft":
         raise PennyError(Reason.INVALID_INPUT, f"the preset must be one of: {', '.join(PRESETS)}.")
     for text in request.settings:
         settings |= parse_setting(text)
-    draft = _draft(workspace)
+    draft = _draft(workspace, request.name if request.key else "")
     draft.add_profile(request.name, settings, replace=request.replace)
     if request.make_default:
         draft.make_default(request.name)
