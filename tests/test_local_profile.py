@@ -34,6 +34,11 @@ def test_the_readmes_question_is_answered_with_no_config(home, starter_gguf):
     assert "Paris" in home.ok("What is the capital of France?")
 
 
+def test_the_starter_model_answers_from_piped_text(home, starter_gguf):
+    home.configure(protocol="local", base_url=None, model="granite-4.0-350m", temperature=0)
+    assert "412" in home.ok("Which room is the parcel in?", stdin="The parcel is in room 412.")
+
+
 def header(path, window, layers=4, kv_heads=2, vocabulary_first=False):
     with closing(GGUFWriter(path, "llama")) as writer:
         if vocabulary_first:

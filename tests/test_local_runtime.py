@@ -23,10 +23,10 @@ import uvloop
 from penny.errors import PennyError, Reason
 from penny.local import extra
 from penny.local.fetcher import ABANDONED_AFTER_S
+from penny.local.header import MODEST_WINDOW_TOKENS
 from penny.local.models import KNOWN_MODELS, STARTER_MODEL, check_available, locate, needs_download
 from penny.local.releases import DIRECT_ANSWER
 from penny.local.runtime import LocalModels
-from penny.local.window import MODEST_WINDOW_TOKENS
 from penny.paths import model_cache
 from tests.support.home import program
 from tests.support.hub import FIRST_PART_BYTES, Hub

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from penny.errors import PennyError, Reason
 from penny.local.extra import require_extra
+from penny.local.header import window_of_file
 from penny.local.releases import RELEASES, Family
-from penny.local.window import window_of_file
 from penny.paths import model_cache
 
 STARTER_MODEL = "ibm-granite/granite-4.0-350m"

@@ -14,8 +14,8 @@ class Family(NamedTuple):
     files: tuple[str, ...]
     window_tokens: int
     sampling: Sampling
-    # Replaces the release's own template as the model loads, so it also reaches a file converted earlier.
-    chat_template: str | None
+    # What its chat template says when a request has no system text. DIRECT_ANSWER takes its place.
+    stock_system_text: str
     # llama.cpp's names for the network and for the way that text is split into words.
     architecture: str
     pre_tokenizer: str
@@ -33,13 +33,17 @@ class Release(NamedTuple):
     is_starter: bool
 
 
+# Under their stock system texts, both families often decline a plain question. This goes inside a quoted
+# string of the template, so it has no apostrophe.
+DIRECT_ANSWER = "You are a helpful assistant. Answer the question directly and accurately."
+
 _FILES = ("config.json", "tokenizer_config.json", "tokenizer.json", "model.safetensors")
 
 GRANITE = Family(
     files=("chat_template.jinja", *_FILES),
     window_tokens=32_768,
     sampling=Sampling(temperature=0.2, top_p=0.95),
-    chat_template=None,
+    stock_system_text="You are a helpful assistant. Please ensure responses are professional, accurate, and safe.",
     architecture="granite",
     pre_tokenizer="dbrx",
     feed_forward_key="shared_intermediate_size",
@@ -55,18 +59,11 @@ GRANITE = Family(
     },
 )
 
-# Under its own default system text, SmolLM2 often declines a plain question.
-DIRECT_ANSWER = "You are a helpful assistant. Answer the question directly and accurately."
-
 SMOLLM2 = Family(
     files=_FILES,
     window_tokens=8192,
     sampling=Sampling(temperature=0.2, top_p=0.9),  # From its model card.
-    chat_template=(
-        "{% if messages[0].role != 'system' %}<|im_start|>system\n" + DIRECT_ANSWER + "<|im_end|>\n{% endif %}"
-        "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n{% endfor %}"
-        "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
-    ),
+    stock_system_text="You are a helpful AI assistant named SmolLM, trained by Hugging Face",
     architecture="llama",
     pre_tokenizer="smollm",
     feed_forward_key="intermediate_size",

@@ -8,9 +8,9 @@ from typing import TypeVar
 
 from penny.errors import PennyError, Reason
 from penny.local.child import Child
+from penny.local.header import MODEST_WINDOW_TOKENS, window_of_file
 from penny.local.models import KNOWN_MODELS, Weights, check_available, locate
 from penny.local.sockets import claim_socket, is_listening, remove_if_stale
-from penny.local.window import MODEST_WINDOW_TOKENS, window_of_file
 
 LOAD_TIMEOUT_S = 600
 

@@ -14,8 +14,9 @@ from functools import partial
 from pathlib import Path
 
 from penny.errors import PennyError, Reason
+from penny.local.header import chat_template_of_file
 from penny.local.models import family_of
-from penny.local.releases import Sampling
+from penny.local.releases import DIRECT_ANSWER, Sampling
 from penny.local.sockets import remove_if_stale
 from penny.local.supervisor import Reporter, supervise
 
@@ -60,8 +61,8 @@ def _load(gguf: Path, context_tokens: int, socket_path: Path) -> object:
     params.verbosity = _LOG_ERRORS_ONLY
     family = family_of(gguf)
     params.sampling.temp, params.sampling.top_p = family.sampling if family else _CAREFUL_SAMPLING
-    if family and family.chat_template:
-        params.chat_template = family.chat_template
+    if family:  # Done here and not in the conversion, so that it reaches a file converted earlier.
+        params.chat_template = chat_template_of_file(gguf).replace(family.stock_system_text, DIRECT_ANSWER)
 
     # Only llama.cpp's log says why a load failed. It is safe to quote, for no prompt has been sent yet.
     discarded = os.dup(_STDERR)

@@ -1,11 +1,13 @@
-"""The window that a GGUF file gets by default, from the file's header.
+"""What Penny reads from a GGUF file's header: the window that it gets by default, and its chat template.
 
-The daemon needs this to admit a turn. The gguf package would bring in numpy and take seconds over the
-vocabulary, whereas the few numbers wanted here come before it.
+The daemon needs the window to admit a turn. The gguf package would bring in numpy and take seconds over the
+vocabulary, whereas the few numbers wanted come before it.
 """
 
 import os
 import struct
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -18,13 +20,24 @@ MAX_CACHE_BYTES = 2 * 2**30
 _NUMBER_FORMATS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
 _STRING, _ARRAY = 8, 9
 _MAX_LENGTH = 2**24
+_DAMAGE = (OSError, ValueError, LookupError, TypeError, ArithmeticError, RecursionError, struct.error)
+
+
+def chat_template_of_file(gguf: Path) -> str:
+    """Empty if the file has none, or cannot be read."""
+    with suppress(*_DAMAGE), gguf.open("rb") as file:
+        for key, kind in _keys(file):
+            value = _read_value(file, kind)
+            if key == "tokenizer.chat_template":
+                return str(value)
+    return ""
 
 
 def window_of_file(gguf: Path) -> int:
     try:
         status = gguf.stat()
         return _window(gguf, (status.st_ino, status.st_size, status.st_mtime_ns))
-    except (OSError, ValueError, LookupError, TypeError, ArithmeticError, RecursionError, struct.error):
+    except _DAMAGE:
         return MODEST_WINDOW_TOKENS  # Loading it will fail too, and llama.cpp says why.
 
 
@@ -51,17 +64,22 @@ def _cache_bytes_per_token(network: dict[str, Any]) -> int:
 
 def _read_network(file: BinaryIO) -> dict[str, Any]:
     """The keys that start with the architecture's name, without it."""
+    values: dict[str, Any] = {}
+    for key, kind in _keys(file):
+        if key == "tokenizer.ggml.tokens" and f"{values.get('general.architecture')}.context_length" in values:
+            break
+        values[key] = _read_value(file, kind)
+    prefix = f"{values['general.architecture']}."
+    return {key.removeprefix(prefix): value for key, value in values.items() if key.startswith(prefix)}
+
+
+def _keys(file: BinaryIO) -> Iterator[tuple[str, int]]:
+    """Each key and the kind of its value, which the caller must read before asking for the next."""
     magic, _version, _tensor_count, key_count = _unpack(file, "4sIQQ")
     if magic != b"GGUF":
         raise ValueError("not a GGUF file")
-    values: dict[str, Any] = {}
     for _ in range(_bounded(key_count)):
-        key = _read_value(file, _STRING)
-        if key == "tokenizer.ggml.tokens" and f"{values.get('general.architecture')}.context_length" in values:
-            break
-        values[key] = _read_value(file, *_unpack(file, "I"))
-    prefix = f"{values['general.architecture']}."
-    return {key.removeprefix(prefix): value for key, value in values.items() if key.startswith(prefix)}
+        yield _read_value(file, _STRING), _unpack(file, "I")[0]
 
 
 def _read_value(file: BinaryIO, kind: int) -> Any:
