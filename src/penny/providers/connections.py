@@ -5,11 +5,13 @@ close a connection that it has just handed out. Transports never follow redirect
 """
 
 import ssl
+import time
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 from urllib.request import getproxies, proxy_bypass
 
 import httpx
@@ -23,15 +25,23 @@ KEEP_ALIVE_S = 180
 MAX_IDLE_PER_ORIGIN = 64
 
 
+class _Idle(NamedTuple):
+    transport: httpx.AsyncHTTPTransport
+    # By the wall clock. httpcore also keeps an age, but by a clock that stands still while the machine sleeps.
+    since_s: float
+
+
 class Connections:
     def __init__(self) -> None:
-        self._idle: dict[object, list[httpx.AsyncHTTPTransport]] = defaultdict(list)
+        self._idle: dict[object, list[_Idle]] = defaultdict(list)
 
     @asynccontextmanager
     async def send(self, request: httpx.Request, unix_socket: Path | None = None) -> AsyncIterator[httpx.Response]:
         """Leaving before the body has ended closes the connection."""
         idle = self._idle[unix_socket or (request.url.scheme, request.url.netloc)]
-        transport = idle.pop() if idle else self._transport(request.url, unix_socket)
+        while idle and time.time() - idle[-1].since_s > KEEP_ALIVE_S:
+            await idle.pop().transport.aclose()
+        transport = idle.pop().transport if idle else self._transport(request.url, unix_socket)
         is_reusable = False
         try:
             try:
@@ -46,14 +56,14 @@ class Connections:
             is_reusable = unix_socket is None and len(idle) < MAX_IDLE_PER_ORIGIN
         finally:
             if is_reusable:
-                idle.append(transport)
+                idle.append(_Idle(transport, time.time()))
             else:
                 await transport.aclose()
 
     async def aclose(self) -> None:
         for idle in self._idle.values():
             while idle:
-                await idle.pop().aclose()
+                await idle.pop().transport.aclose()
 
     def _transport(self, url: httpx.URL, unix_socket: Path | None) -> httpx.AsyncHTTPTransport:
         transport = httpx.AsyncHTTPTransport(
