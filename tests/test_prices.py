@@ -1,8 +1,10 @@
 """Where prices come from, and that a hold is a true but not a wasteful worst case."""
 
 import math
+import shutil
 from datetime import UTC, datetime
 from decimal import Decimal
+from pathlib import Path
 
 import genai_prices
 import pytest
@@ -135,3 +137,36 @@ def test_no_usage_within_the_bounds_costs_more_than_the_hold(base, tier, data):
 
 def test_a_fraction_of_a_micro_rounds_up():
     assert cost_micros(Prices(Rates(*[Decimal("0.001")] * 5)), pb.Usage(input_tokens=1)) == 1
+
+
+def test_an_upgraded_table_applies_without_a_restart(home):
+    package = home.scratch / "site/genai_prices"
+    shutil.copytree(Path(genai_prices.__file__).parent, package)
+    home.env["PYTHONPATH"] = str(package.parent)
+    home.configure(preset="openai", model="gpt-4o-mini", **UNPRICED)
+    assert home.start().ask().cost == listed_micros("openai", "gpt-4o-mini", input_tokens=10, output_tokens=5)
+    table = (package / "data.py").read_text()
+    (package / "data.py").write_text("raise ImportError")
+    assert "Reinstall the genai-prices" in refusal(home.ask).message
+    dearer = "ModelPrice(input_mtok=Decimal(7), output_mtok=Decimal(9))"
+    (package / "data.py").write_text(f"{table}\nfor p in providers:\n for m in p.models: m.prices = {dearer}\n")
+    assert home.ask().cost == 10 * 7 + 5 * 9
+
+
+def test_prices_follow_the_date_and_the_time_of_day(home):
+    home.set_clock("2025-01-01T00:00+00:00")
+    home.start("clock")
+    for provider, model, times in (
+        ("deepseek", "deepseek-chat", ("2025-06-01T16:29:59", "2025-06-01T16:30", "2025-06-02T00:30")),
+        ("openai", "o3", ("2025-06-09T23:59:59", "2025-06-10T00:00", "2025-12-01T00:00", "2025-05-01T00:00")),
+    ):
+        home.configure(preset=provider, model=model, **UNPRICED)
+        rates = set()
+        for when in (datetime.fromisoformat(f"{time}+00:00") for time in times):
+            home.set_clock(when.isoformat())
+            rate = home.client.call(pb.ListProfilesRequest(), pb.ListProfilesResponse).profiles[0].input_price
+            million = genai_prices.Usage(input_tokens=1_000_000)
+            listed = genai_prices.calc_price(million, model, provider_id=provider, genai_request_timestamp=when)
+            assert rate == float(listed.total_price), (model, when)
+            rates.add(rate)
+        assert len(rates) == 2

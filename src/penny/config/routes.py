@@ -4,19 +4,16 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from fnmatch import fnmatch
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from penny.config.keyfolder import KeyFolder
 from penny.config.keys import check_safe_to_send, run_key_command, stored_or_environment_key
 from penny.config.loader import Profile
 from penny.config.presets import SMALL_OUTPUT_CAPS
-from penny.config.prices import find_listing, listed_prices, own_prices
+from penny.config.prices import Listing, PriceTable, listed_prices, own_prices
 from penny.core.pricing import FREE, Prices
 from penny.errors import PennyError, Reason
 from penny.local import models as local_models
-
-if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo
 
 DEFAULT_CONTEXT_CHARS = 100_000
 DEFAULT_OUTPUT_TOKENS = 8192
@@ -60,7 +57,7 @@ async def when_ready(attempt: Callable[[], Awaitable[_T]]) -> _T:
 class Router:
     def __init__(self, keys: KeyFolder) -> None:
         self.keys = keys
-        self._listings: dict[tuple[str, str, str], ModelInfo | None] = {}
+        self._price_table = PriceTable()
         self._command_keys: dict[tuple[str, str], str] = {}
         self._commands: dict[tuple[str, str], asyncio.Task[None]] = {}
 
@@ -71,7 +68,7 @@ class Router:
         uncapped = not profile.caps_reasoning and prices != FREE
         known_window = window
         if prices is None or (uncapped and not window):
-            listing = self._listing(profile)
+            listing = self._listing(profile, now_ms)
             prices = prices or listed_prices(profile, listing, now_ms)
             known_window = window or (listing.context_window if listing else None)
         cap = settings.max_output_tokens or _default_cap(settings.model, known_window)
@@ -126,15 +123,10 @@ class Router:
         finally:
             del self._commands[command]
 
-    def _listing(self, profile: Profile) -> "ModelInfo | None":
-        identity = profile.preset.name, profile.base_url, profile.settings.model
-
-        async def fetch() -> None:
-            self._listings[identity] = await asyncio.to_thread(find_listing, profile)
-
-        if identity not in self._listings:
-            raise NotReady(fetch)
-        return self._listings[identity]
+    def _listing(self, profile: Profile, now_ms: int) -> Listing | None:
+        if lookup := self._price_table.remembered(profile, now_ms):
+            return lookup.listing
+        raise NotReady(partial(self._price_table.fetch, profile, now_ms))
 
 
 def _default_window(profile: Profile) -> int | None:

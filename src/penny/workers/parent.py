@@ -1,8 +1,10 @@
 """The daemon's side of a worker."""
 
 import asyncio
+import atexit
 import json
 import os
+import signal
 import sys
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from contextlib import suppress
@@ -23,6 +25,7 @@ class Worker:
         self._process: Process | None = None
         self._turn = asyncio.Lock()
         self._idle_timer: asyncio.TimerHandle | None = None
+        atexit.register(self._reap)
 
     async def ask(self, *arguments: object) -> Any:
         """There is no deadline, so a busy machine only delays the answer. Cancelling ends the job at once."""
@@ -42,6 +45,13 @@ class Worker:
             with suppress(ProcessLookupError):
                 self._process.kill()
             self._process = None
+
+    def _reap(self) -> None:
+        """At exit, when the event loop is gone."""
+        if self._process and self._process.returncode is None:
+            with suppress(OSError):
+                os.kill(self._process.pid, signal.SIGKILL)
+                os.waitpid(self._process.pid, 0)
 
     async def _exchange(self, job: bytes) -> bytes:
         if self._process is None or self._process.returncode is not None:
