@@ -87,7 +87,8 @@ def test_an_overrun_is_recorded_in_full_and_free_profiles_still_work(penny, prov
 
 def test_the_cli_warns_from_80_percent(penny, provider):
     penny.configure(**DOLLAR_HOLD)
-    spend(penny, provider, 2999)
+    for mills in (1000, 1000, 999):
+        spend(penny, provider, mills)
     assert penny.cli("hi").stderr == ""
     assert "80% of the daily budget" in penny.cli("hi").stderr
 
@@ -131,7 +132,7 @@ def test_holds_are_resolved_only_by_the_owner_in_three_ways(penny, provider):
     assert all(request_id in penny.ok("budget") for request_id in ids)
     assert penny.cli("budget", "resolve", "--all").returncode == 2
     assert penny.cli("budget", "resolve", "--all", "--amount", "-1").returncode == 2
-    penny.ok("budget", "resolve", ids[0][:8], "--amount", "0.25")
+    penny.ok("budget", "resolve", ids[0], "--amount", "0.25")
     assert penny.cli("budget", "resolve", ids[0], "--full").returncode == 3
     penny.ok("budget", "resolve", ids[1], "--full")
     assert penny.today() == (1_250_000, 0, 2 * DOLLAR)
@@ -222,3 +223,99 @@ def test_usage_reports(home, provider):
     assert penny.cli("usage", "--since", "01/03/2027").returncode == 2
     pages = penny.client.pages(pb.GetUsageRequest(page_size=1), pb.UsageReport)
     assert [[row.key for row in page.rows] for page in pages] == [["2027-03-01"], ["2027-03-02"]]
+
+
+def reporting(**fields):
+    return Reply([chunk("a"), chunk(finish="stop"), usage(**fields), DONE])
+
+
+def spend_until_refused(penny):
+    for _ in range(20):
+        try:
+            penny.ask()
+        except PennyError as error:
+            return error
+    pytest.fail("no turn was refused")
+
+
+@pytest.mark.parametrize("price", [0, 0.001])
+def test_a_reported_cost_that_the_prices_missed_is_held_for_from_then_on(penny, provider, price):
+    penny.configure(input_price=price, output_price=price)
+    provider.default = lambda call: reporting(cost=1.0)
+    assert penny.ask().outcome.overrun
+    assert not penny.ask().outcome.overrun
+    assert spend_until_refused(penny.restart()).reason == Reason.BUDGET_EXCEEDED
+    assert penny.today() == (5 * DOLLAR, 0, 0)
+
+
+def test_an_overrun_past_per_turn_is_not_repeated(penny, provider):
+    provider.script(reporting(cost=2.5))
+    penny.ask()
+    assert "An earlier turn cost that much" in refusal(penny.ask).message
+
+
+def test_a_free_profile_that_claims_absurd_costs_is_stopped_too(penny, provider):
+    penny.configure(input_price=0, output_price=0)
+    provider.default = lambda call: reporting(cost=5000)
+    assert spend_until_refused(penny).reason == Reason.BUDGET_EXCEEDED
+    assert penny.today() == (0, 0, 5 * DOLLAR)
+
+
+@pytest.mark.parametrize(("preset", "cost"), [(None, 20), ("groq", 20), ("openrouter", 0)])
+def test_a_reported_cost_lowers_the_figure_only_where_the_provider_defines_it(shared, preset, cost):
+    shared.configure(preset=preset)
+    shared.provider.script(reporting(cost=0))
+    assert shared.ask().cost == cost
+
+
+@pytest.mark.parametrize("fields", [{"prompt": 99_000_000}, {"completion": 1_000_000}, {"cost": 990}])
+def test_an_unbelievable_report_leaves_the_hold_unresolved(penny, provider, fields):
+    provider.script(reporting(**fields))
+    turn = penny.ask()
+    assert turn.cost is None
+    assert penny.today() == (0, 0, turn.accepted.hold_micros)
+
+
+@pytest.mark.parametrize(
+    "edited",
+    [
+        {"parent": "own", "renamed": {"extends": "parent"}},
+        {"parent": "own"},
+        {"parent": "own", "child": "plain"},
+        {"renamed": "own", "child": {"extends": "renamed"}},
+        {"renamed": "own"},
+    ],
+    ids=["child renamed", "child removed", "child set free", "parent renamed", "both changed"],
+)
+def test_no_edit_of_the_config_gives_money_back(penny, provider, edited):
+    tables = {"own": penny.profile(budget={"daily": 1.5}, **DOLLAR_HOLD), "plain": penny.profile()}
+    penny.configure(others={"parent": tables["own"], "child": {"extends": "parent"}})
+    spend(penny, provider, 600, profile="child")
+    penny.configure(others={name: tables[table] if isinstance(table, str) else table for name, table in edited.items()})
+    (own,) = penny.budget().profiles
+    assert own.daily.spent_micros == 600_000
+    assert refusal(penny.ask, profile=own.profile).reason == Reason.BUDGET_EXCEEDED
+
+
+def test_removing_an_unrelated_profile_charges_no_other(penny, provider):
+    own = penny.profile(budget={"daily": 1.5})
+    penny.configure(others={"own": own, "other": penny.profile(**DOLLAR_HOLD)})
+    spend(penny, provider, 600, profile="other")
+    penny.configure(others={"own": own})
+    assert penny.budget().profiles[0].daily.spent_micros == 0
+
+
+@pytest.mark.parametrize(
+    "days", [["03-20", "03-15", "03-20"], ["03-02", "02-25", "03-02"], ["03-20", "03-15", "03-10", "03-15", "03-20"]]
+)
+def test_a_clock_set_back_and_corrected_counts_all_that_was_spent_meanwhile(home, provider, days):
+    home.set_clock(f"2027-{days[0]}T12:00+00:00")
+    home.configure(**DOLLAR_HOLD)
+    penny = home.start("clock")
+    for count, day in enumerate(days, 1):
+        penny.set_clock(f"2027-{day}T12:00+00:00")
+        spend(penny, provider, 300)
+        assert penny.today()[0] == count * 300_000
+    penny.set_clock("2027-03-21T12:00+00:00")
+    assert penny.today()[0] == 0
+    assert penny.budget().monthly.spent_micros == len(days) * 300_000

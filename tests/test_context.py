@@ -8,7 +8,7 @@ import pytest
 from penny.errors import Reason
 from penny.v1 import assistant_pb2 as pb
 from tests.support.home import refusal
-from tests.support.provider import Reply, answer, chunk
+from tests.support.provider import Reply, answer, chunk, http_error
 
 BOUND = 3000
 
@@ -127,3 +127,56 @@ def test_the_context_command_costs_nothing(small, provider):
     assert "Hello there." in small.ok("context")
     assert "Hello there." not in small.ok("context", "--id", "one")
     assert len(provider.calls) == 1
+
+
+PROSE = "The committee met on Tuesday to review the budget, and agreed that the plan should go ahead. "
+
+
+def windowed(penny, provider, chars_per_token=None):
+    """A window with room for 6,144 tokens of prompt. The provider counts truly only if told how."""
+    penny.configure(context_tokens=8192)
+    if chars_per_token:
+        provider.default = lambda call: answer("Noted.", tokens=(int(len("".join(call.texts)) / chars_per_token), 2))
+
+
+@pytest.mark.parametrize("chars", [6000, 12_500, 18_000])
+def test_what_fits_the_window_is_sent_whole(penny, provider, chars):
+    windowed(penny, provider)
+    file = (PROSE * 200)[:chars]
+    *_, last = talk(penny, "c", "Answer only in French", file, "Make it shorter")
+    assert provider.calls[-1].texts[::2] == ["Answer only in French", file, "Make it shorter"]
+    assert (last.accepted.summarized_turns, last.accepted.max_context_chars) == (0, 18_432)
+
+
+def test_the_providers_count_lets_in_text_that_looks_denser_than_it_is(penny, provider):
+    windowed(penny, provider, chars_per_token=3.5)
+    file = "Завтра собрание состоится на третьем этаже. " * 350
+    talk(penny, "c", file, "Make it shorter")
+    assert provider.calls[-1].texts[0] == file
+
+
+@pytest.mark.parametrize(("text", "chars_per_token"), [("明天的会议在三楼举行。" * 60, 0.6), (PROSE * 8, 1.2)])
+def test_dense_history_never_overflows_the_window_and_the_stated_bound_is_the_real_one(
+    penny, provider, text, chars_per_token
+):
+    windowed(penny, provider, chars_per_token)
+    turns = talk(penny, "c", *[f"{number} {text}" for number in range(25)])
+    assert max(turn.outcome.usage.input_tokens for turn in turns) <= 6144
+    assert max(turn.outcome.usage.input_tokens for turn in turns) > 6144 * 0.6
+    assert turns[-1].accepted.context_chars <= turns[-1].accepted.max_context_chars <= 6144 * chars_per_token
+
+
+def test_a_retry_after_an_overflow_sends_less(penny, provider):
+    windowed(penny, provider)
+    talk(penny, "c", *[PROSE * 20] * 9)
+    provider.script(http_error(400, "the prompt exceeds the context size"))
+    overflowed = penny.ask(conversation="c")
+    assert penny.ask("", retry=True, conversation="c").accepted.context_chars < overflowed.accepted.context_chars * 0.8
+
+
+@pytest.mark.parametrize("text", [PROSE * 150, "会议" * 2000])
+def test_a_server_that_cuts_prompts_gets_none_that_it_might_cut(shared, text):
+    shared.configure(preset="lmstudio")
+    assert "context_tokens" in refusal(shared.ask, text).message
+    shared.configure(preset="lmstudio", context_tokens=32_768)
+    assert shared.ask(text).ending[0] == "COMPLETED"

@@ -6,8 +6,9 @@ from contextlib import closing
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from penny.core.context import build_prompt
+from penny.core.context import Window, build_prompt
 from penny.core.terms import MAX_QUERY_TERMS, recall_terms
+from penny.core.tokens import estimate_tokens
 from penny.errors import PennyError
 from penny.store import conversations, history, schema, turns
 from penny.v1 import assistant_pb2 as pb
@@ -58,6 +59,29 @@ def test_every_prompt_is_well_formed(exchanges, latest, system, pins, bound):
     assert all(message.text.strip() for message in prompt.messages)
     assert dialogue[-1].text.endswith(latest)
     assert not system or prompt.messages[0] == ("system", system)
+
+
+@settings(max_examples=300)
+@given(histories, questions, st.integers(1, 20_000), st.none() | st.integers(100, 8000))
+def test_what_fits_is_sent_and_history_never_overflows_a_window(exchanges, latest, spare_chars, tokens):
+    def fits(turns):
+        texts = [*(text for turn in turns for text in (turn.text, turn.answer)), latest]
+        return sum(map(len, texts)) <= bound and (tokens is None or sum(estimate_tokens(texts)) <= tokens)
+
+    bound = len(latest) + spare_chars
+    with closing(sqlite3.connect(":memory:")) as db:
+        past = stored(db, exchanges)
+        everything = list(past.newest_first())[::-1]
+        prompt = build_prompt(past, "", [], latest, bound, tokens and Window(tokens))
+    recent = list(prompt.selection.recent)
+    assert recent == everything[len(everything) - len(recent) :]
+    assert prompt.chars <= prompt.max_chars <= bound
+    if fits(everything):
+        assert recent == everything
+    if everything and fits(everything[-1:]):
+        assert recent
+    if tokens and prompt.chars > len(latest):
+        assert min(prompt.estimated_tokens, prompt.token_bound) <= tokens
 
 
 def test_a_huge_turn_makes_a_bounded_query():

@@ -13,7 +13,7 @@ from penny.errors import Reason
 from penny.v1 import assistant_pb2 as pb
 from tests.support.exports import chatgpt
 from tests.support.home import PENNY, eventually, program, refusal
-from tests.support.provider import Gate, answer, chunk, http_error
+from tests.support.provider import Gate, Reply, answer, chunk, http_error
 
 MARKER = "zqxjkvmarker"
 
@@ -129,20 +129,6 @@ def test_a_delete_cut_off_by_a_crash_is_finished_at_the_next_start(penny):
     assert penny.start().files_holding(MARKER) == []
 
 
-def test_a_backup_taken_mid_turn_restores(penny, provider):
-    penny.ask(request_id="before")
-    provider.script(answer("half", gate := Gate()))
-    running = penny.begin(request_id="during").until("half")
-    copy = penny.scratch / "copy.db"
-    penny.ok("backup", copy)
-    gate.open()
-    assert (running.to_end().ending[0], copy.stat().st_mode & 0o777) == ("COMPLETED", 0o600)
-    assert [penny.cli("backup", *words).returncode for words in ([copy], [penny.paths.store, "--force"])] == [2, 2]
-    penny.ok("daemon", "stop")
-    penny.paths.store.write_bytes(copy.read_bytes())
-    assert (penny.start().replay("before").text, penny.replay("during").ending[0]) == ("Hello there.", "INTERRUPTED")
-
-
 def test_files_are_inlined_or_refused_by_name(shared):
     good, binary, latin, huge = (shared.scratch / name for name in ("a.md", "b.bin", "c.txt", "d.txt"))
     good.write_bytes(b"\xef\xbb\xbfone\r\n```\r\n")
@@ -214,3 +200,86 @@ def test_a_long_fork_is_whole_and_a_removed_global_pin_goes_with_its_last_prompt
     penny.ok("unpin", "1")
     penny.delete(copy)
     assert penny.files_holding(MARKER) == []
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "standing"),
+    [
+        (answer("The whole answer"), Reply([chunk("Th")]), "The whole answer"),
+        (answer("Short"), answer("Longer, but cut off", finish="length"), "Short"),
+        (answer("Cut off", finish="length"), Reply([chunk("Longer, but broken")]), "Cut off"),
+        (Reply([chunk("The longer part")]), Reply([chunk("Th")]), "The longer part"),
+        (Reply([chunk("Th")]), Reply([chunk("The longer part")]), "The longer part"),
+        (answer("Longer, but cut off", finish="length"), answer("Whole"), "Whole"),
+    ],
+)
+def test_only_a_better_ending_replaces_an_answer(shared, first, second, standing):
+    shared.provider.script(first, second)
+    conversation = shared.ask("question").accepted.conversation
+    shared.ask("", retry=True, conversation=conversation)
+    fork = shared.client.call(pb.ForkConversationRequest(conversation=conversation), pb.Conversation)
+    for each in (conversation, fork.id):
+        assert [text.partition("\n")[0] for text in texts(shared, each)] == ["question", standing]
+
+
+@pytest.mark.parametrize("end", ["stop", "crash"])
+def test_a_retry_that_is_ended_early_leaves_the_answer(penny, provider, end):
+    provider.script(answer("The whole answer"), answer("Th", Gate()))
+    penny.ask("question", conversation="c")
+    penny.begin("", retry=True, conversation="c", request_id="again").until("Th")
+    penny.client.stop("again") if end == "stop" else penny.restart()
+    assert texts(penny, "c") == ["question", "The whole answer"]
+    assert "a better attempt stands" in penny.ok("show", "c")
+
+
+def test_a_retry_keeps_its_attempts_system_text_unless_given_another(penny, provider):
+    penny.configure(others={"reviewer": {"extends": "test", "system": "Be blunt."}, "other": penny.profile()})
+    penny.ok("-m", "reviewer", "question")
+    penny.ok("retry", "-m", "other")
+    penny.ok("retry")
+    penny.ok("retry", "-s", "Be kind.")
+    assert [call.texts[0] for call in provider.calls] == ["Be blunt."] * 3 + ["Be kind."]
+
+
+@pytest.mark.parametrize("scope", [["--global"], ["-n", "c"]])
+def test_an_import_does_not_bring_back_a_removed_pin(penny, scope):
+    penny.ok("-n", "c", "hi")
+    penny.ok("pin", *scope, "I am vegan")
+    penny.ok("export", "-o", path := penny.scratch / "all.jsonl")
+    penny.ok("unpin", "1")
+    penny.delete(penny.ask().accepted.conversation)
+    assert "stays removed" in penny.cli("import", path).stderr
+    assert "vegan" not in "".join(texts(penny, "c"))
+
+
+@pytest.mark.parametrize("rig", ["die_in_fork", "fail_in_fork"])
+def test_a_fork_that_does_not_finish_is_absent(home, rig):
+    (path := home.scratch / "long.json").write_text(json.dumps([chatgpt("x", *[MARKER] * 3000)]))
+    home.start(rig).ok("import", path)
+    (source,) = home.json("list")[0]["conversations"]
+    refusal(home.client.call, pb.ForkConversationRequest(conversation=source["id"], name="copy"), pb.Conversation)
+    if rig == "die_in_fork":
+        home.daemon.wait(30)
+        home.start()
+    assert home.json("list")[0]["conversations"] == [source]
+    home.delete(source["id"])
+    assert home.files_holding(MARKER) == []
+
+
+def test_an_outside_reader_delays_neither_delete_nor_the_next_start_for_ever(penny):
+    penny.ask(MARKER, conversation="c")
+    with closing(sqlite3.connect(penny.paths.store)) as reader:
+        reader.executescript("BEGIN; SELECT * FROM turns")
+        assert "being read" in refusal(penny.delete, "c").message
+        assert "a delete is not finished" in penny.restart().cli("doctor").stdout
+    eventually(lambda: not penny.files_holding(MARKER))
+
+
+def test_sqlite_keeps_its_temporary_files_in_pennys_folder(home):
+    (elsewhere := home.scratch / "tmp").mkdir()
+    home.env |= {"TMPDIR": str(elsewhere), "SQLITE_TMPDIR": str(elsewhere)}
+    home.configure(max_context_chars=4_000_000, limits={"per_turn": 5})
+    home.start().ask("many words " * 350_000)
+    untouched = elsewhere.stat().st_mtime_ns
+    home.delete(home.ask().accepted.conversation)
+    assert elsewhere.stat().st_mtime_ns == untouched

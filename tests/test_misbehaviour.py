@@ -129,7 +129,7 @@ def test_a_cancellation_at_each_step_of_admission(home, provider):
     home.configure(api_key_command="echo k")
 
     async def cancel_ever_later():
-        database, connections = Database(home.paths.store), Connections()
+        database, connections = Database(home.paths.store, lambda: None, pytest.fail), Connections()
         await database.open()
         for steps in itertools.count():
             router = Router(KeyFolder(home.paths.keys))

@@ -1,5 +1,6 @@
 """Full disks, damaged stores, and stores of other versions."""
 
+import os
 import resource
 import shutil
 import sqlite3
@@ -150,3 +151,36 @@ def test_a_version_1_store_opens_whole(home, provider):
     home.ok("doctor")
     home.delete("copy")
     assert home.sql("PRAGMA integrity_check") == [("ok",)]
+
+
+def test_a_delete_that_a_full_disk_cut_short_finishes_by_itself(home, disk):
+    home.ask("filler " * 9000)
+    home.ask("zqxjkvmarker", conversation="c")
+    with closing(sqlite3.connect(home.paths.store)) as reader:
+        reader.executescript("BEGIN; SELECT * FROM turns")  # Holds the delete up until the disk is full.
+        refusal(home.delete, "c")
+        disk.fill()
+    assert "a delete is not finished" in home.cli("doctor").stdout
+    disk.free()
+    eventually(lambda: not home.files_holding("zqxjkvmarker"))
+
+
+def test_a_daemon_that_cannot_start_on_a_full_disk_says_so(home):
+    def forbid_writes():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+
+    result = home.cli("hi", preexec_fn=forbid_writes)
+    assert result.returncode == 7
+    assert "disk is full" in result.stderr
+
+
+def test_a_crash_voids_the_seal_that_spares_a_large_store_its_check(penny):
+    penny.ok("daemon", "stop")
+    execute(penny.paths.store, "CREATE TABLE padding AS SELECT zeroblob(20000000)")
+    penny.start().ok("daemon", "stop")
+    penny.start().ask()
+    penny.kill()
+    before = penny.paths.store.stat()
+    overwrite(penny.paths.store, 10_000_000)
+    os.utime(penny.paths.store, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert "corrupt" in penny.cli("hi").stderr

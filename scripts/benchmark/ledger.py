@@ -16,7 +16,7 @@ def _fill(home: Home) -> None:
         db.execute(
             """WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?1)
             INSERT INTO holds SELECT i, 'old-' || i, 'c' || (i / 20), 'profile' || (i % 5), 'm',
-            date('now', ((i - ?1) * 365 / ?1) || ' days'), 0, 1000, 100, x'' FROM n""",
+            date('now', ((i - ?1) * 365 / ?1) || ' days'), 0, 1000, 100, x'', 0 FROM n""",
             (TURNS,),
         )
         db.execute("INSERT INTO entries SELECT key, 1, 'settled', 20, 0, NULL, 10, 5, 0 FROM holds")

@@ -6,6 +6,7 @@ from contextlib import closing
 from itertools import accumulate
 from pathlib import Path
 
+from penny.core.charges import Report
 from penny.core.events import COMPLETED, Delta
 from penny.core.pricing import FREE
 from penny.engine.settlement import Conclusion, settle
@@ -40,7 +41,7 @@ def word(rank: int) -> str:
 def fill(store: Path, lengths: dict[str, int]) -> None:
     """Each conversation gets its number of turns: 20 words asked, and 80 answered a word at a time."""
     writer, now_ms, today = Writer(1), int(time.time() * 1000), time.strftime("%Y-%m-%d", time.gmtime())
-    ending = Conclusion(COMPLETED, now_ms, 900, usage=pb.Usage(input_tokens=500, output_tokens=80))
+    ending = Conclusion(COMPLETED, now_ms, 900, Report(usage=pb.Usage(input_tokens=500, output_tokens=80)))
     with closing(connect(store, writable=True)) as db:
         db.execute("BEGIN")
         for name, length in lengths.items():

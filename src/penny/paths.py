@@ -14,6 +14,8 @@ MAX_SOCKET_PATH_BYTES = 103
 # pennyd's exit codes (sysexits.h), which clients and the systemd unit act on.
 EXIT_ALREADY_RUNNING = 75
 EXIT_CANNOT_START = 78
+# Set by a client that starts the daemon, and reads why it could not from its standard output.
+REPORT_VARIABLE = "PENNY_REPORT_TO_STDOUT"
 
 
 class Paths(NamedTuple):
@@ -46,8 +48,13 @@ class Paths(NamedTuple):
 
     @property
     def lock(self) -> Path:
-        """The daemon holds an exclusive flock on this file for as long as it lives."""
+        """The daemon holds an exclusive flock on this file, and on its folder, for as long as it lives."""
         return self.data / "penny.lock"
+
+    @property
+    def start_lock(self) -> Path:
+        """Clients that find no daemon queue on this."""
+        return self.data / "penny.start"
 
     @property
     def keys(self) -> Path:

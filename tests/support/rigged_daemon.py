@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sqlite3
 import sys
 from datetime import datetime
 from functools import partial
@@ -44,6 +45,24 @@ def buggy_decoder():
         feed(decoder, payload)
 
     ChatDecoder.feed = feed_or_crash
+
+
+def _in_fork(fault):
+    from penny.engine import forking
+
+    go_on = forking._go_on
+    forking._go_on = lambda request, copy, last, db: fault() if copy.turn_count else go_on(request, copy, last, db)
+
+
+def die_in_fork():
+    _in_fork(lambda: os._exit(9))
+
+
+def fail_in_fork():
+    def fail():
+        raise sqlite3.OperationalError("database or disk is full")
+
+    _in_fork(fail)
 
 
 def next_migration():

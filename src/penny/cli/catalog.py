@@ -19,6 +19,7 @@ COMMANDS: dict[str, tuple[str, ...]] = {
     "export": (),
     "import": (),
     "backup": (),
+    "restore": (),
     "budget": ("resolve",),
     "usage": (),
     "setup": (),

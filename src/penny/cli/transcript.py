@@ -27,7 +27,8 @@ def state_mark(state: pb.State.ValueType) -> str:
 def remark(turn: pb.Turn) -> str:
     """What a reader must know of an answer that is not whole, or no longer counts."""
     ending = ": ".join(filter(None, [state_mark(turn.state), turn.outcome.message]))
-    return "; ".join(filter(None, [ending, "replaced by a retry" if turn.replaced else ""]))
+    fate = "a better attempt stands" if turn.first_attempt and ending else "replaced by a retry"
+    return "; ".join(filter(None, [ending, fate if turn.replaced else ""]))
 
 
 def turn_pages(

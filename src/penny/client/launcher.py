@@ -12,7 +12,7 @@ from pathlib import Path
 
 from penny.client import systemd
 from penny.errors import PennyError, Reason
-from penny.paths import EXIT_ALREADY_RUNNING, Paths, make_private_folder, open_private
+from penny.paths import EXIT_ALREADY_RUNNING, REPORT_VARIABLE, Paths, make_private_folder, open_private
 
 # Long enough for a migration of a large store.
 START_TIMEOUT_S = 120
@@ -28,14 +28,33 @@ def is_listening(path: Path) -> bool:
 
 def is_locked(paths: Paths) -> bool:
     """True while a daemon lives, which is longer than it listens."""
+    return _is_locked(paths.data) or _is_locked(paths.lock)
+
+
+def _is_locked(path: Path) -> bool:
     try:
-        with paths.lock.open() as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except FileNotFoundError:
+        descriptor = os.open(path, os.O_RDONLY)
+    except (FileNotFoundError, NotADirectoryError):
         return False
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
         return True
+    finally:
+        os.close(descriptor)
     return False
+
+
+def restore_without_daemon(paths: Paths, backup: str, *, validate_only: bool) -> bytes | None:
+    """A serialized RestoreResponse, or None if there is a daemon to ask."""
+    command = [*systemd.DAEMON_COMMAND, f"--restore={backup}", *["--validate-only"] * validate_only]
+    with _one_starter(paths):
+        if is_locked(paths):
+            return None
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    if done.returncode and done.returncode != EXIT_ALREADY_RUNNING:
+        raise PennyError(Reason.INVALID_INPUT, _last_words(done.stderr) or f"it ended with status {done.returncode}.")
+    return None if done.returncode else done.stdout
 
 
 def ensure_running(paths: Paths) -> None:
@@ -50,12 +69,9 @@ def ensure_running(paths: Paths) -> None:
 def _one_starter(paths: Paths) -> Iterator[None]:
     """Racing clients queue here, and all but the first find the daemon up."""
     make_private_folder(paths.data)
-    folder = os.open(paths.data, os.O_RDONLY)
-    try:
-        fcntl.flock(folder, fcntl.LOCK_EX)
+    with os.fdopen(open_private(paths.start_lock, os.O_RDWR), "rb") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
         yield
-    finally:
-        os.close(folder)
 
 
 def _start(paths: Paths) -> None:
@@ -70,17 +86,20 @@ def _start(paths: Paths) -> None:
             # A daemon that holds the lock without listening is starting or stopping: wait to see which.
             daemon = None if is_locked(paths) else _spawn(paths)
         elif daemon.returncode is not None:
-            raise _cannot_start(_last_words(paths.log) or f"it exited with status {daemon.returncode}.")
+            said = _last_words(daemon.stdout.read() if daemon.stdout else b"") or _last_words(paths.log.read_bytes())
+            raise _cannot_start(said or f"it exited with status {daemon.returncode}.")
         if time.monotonic() > deadline:
             raise _cannot_start(f"it was not ready after {START_TIMEOUT_S} s. See `penny daemon logs`.")
         time.sleep(POLL_S)
+    if daemon and daemon.stdout:
+        daemon.stdout.close()
 
 
 def _spawn(paths: Paths) -> "subprocess.Popen[bytes]":
     make_private_folder(paths.log.parent)
     if paths.log.exists() and paths.log.stat().st_size > MAX_LOG_BYTES:
         paths.log.replace(paths.log.with_suffix(".log.1"))
-    environment = dict(os.environ)
+    environment = os.environ | {REPORT_VARIABLE: "1"}
     environment.pop("NOTIFY_SOCKET", None)  # The client may itself be a service.
     if environment.get("PENNY_HOME"):
         environment["PENNY_HOME"] = str(paths.data)  # It may have been relative.
@@ -88,7 +107,7 @@ def _spawn(paths: Paths) -> "subprocess.Popen[bytes]":
         daemon = subprocess.Popen(
             systemd.DAEMON_COMMAND,
             stdin=subprocess.DEVNULL,
-            stdout=log,
+            stdout=subprocess.PIPE,
             stderr=log,
             cwd="/",
             env=environment,
@@ -99,8 +118,8 @@ def _spawn(paths: Paths) -> "subprocess.Popen[bytes]":
     return daemon
 
 
-def _last_words(log: Path) -> str:
-    lines = log.read_text(errors="replace").splitlines()
+def _last_words(output: bytes) -> str:
+    lines = output.decode(errors="replace").splitlines()
     return lines[-1].removeprefix("pennyd: ") if lines else ""
 
 

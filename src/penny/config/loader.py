@@ -3,7 +3,7 @@
 import difflib
 import re
 import tomllib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, get_args
@@ -24,7 +24,7 @@ from penny.config.schema import (
     Settings,
     Table,
 )
-from penny.core.budget import Allowance
+from penny.core.budget import Allowance, Place, Scope
 from penny.errors import PennyError, Reason
 from penny.local.models import STARTER_MODEL
 from penny.money import MICROS_PER_DOLLAR
@@ -70,6 +70,8 @@ class Config(NamedTuple):
     # The overall allowance comes first.
     allowances: list[Allowance]
     max_concurrent_turns: int
+    # By profile.
+    scopes: dict[str, Scope]
 
     def profile(self, name: str) -> Profile:
         name = name or self.default_profile
@@ -134,23 +136,25 @@ def _build(settings: Settings, stored_keys: Collection[str]) -> Config:
     if default and default not in tables:
         raise ValueError(f"`default_profile` is '{default}', which is not among: {', '.join(tables)}")
     overall = _check(msgspec.structs.asdict(DEFAULT_BUDGET) | settings.budget, Budget, "budget")
-    allowances = [_allowance(overall)]
-    for owner, table in tables.items():
-        if "budget" in table:
-            members = [name for name, lineage in lineages.items() if owner in lineage]
-            budget = _check(table["budget"], Budget, f"profiles.{owner}.budget")
-            allowances.append(_allowance(budget, owner, members))
     # Parents first, so that a mistake is reported in the table that holds it.
     order = sorted(tables, key=lambda name: len(lineages[name]))
     built = {name: _profile(lineages[name], tables, stored_keys) for name in order}
-    return Config({name: built[name] for name in tables}, default, allowances, settings.max_concurrent_turns)
+    places = {name: Place(name, urlsplit(built[name].base_url).netloc.lower()) for name in tables}
+    scopes = {name: Scope(tuple(places[each] for each in lineages[name]), tuple(places.values())) for name in tables}
+    allowances = [_allowance(overall)]
+    for owner, table in tables.items():
+        if "budget" in table:
+            members = frozenset(places[name] for name, lineage in lineages.items() if owner in lineage)
+            own = _allowance(_check(table["budget"], Budget, f"profiles.{owner}.budget"))
+            allowances.append(own._replace(owner=owner, members=members, places=frozenset(places.values())))
+    return Config({name: built[name] for name in tables}, default, allowances, settings.max_concurrent_turns, scopes)
 
 
-def _allowance(budget: Budget, owner: str = "", members: Iterable[str] = ()) -> Allowance:
+def _allowance(budget: Budget) -> Allowance:
     per_turn, daily, monthly = (
         None if amount is None else int(amount * MICROS_PER_DOLLAR) for amount in msgspec.structs.astuple(budget)
     )
-    return Allowance(per_turn, daily, monthly, owner, frozenset(members))
+    return Allowance(per_turn, daily, monthly)
 
 
 def _lineage(name: str, tables: dict[str, dict[str, Any]]) -> list[str]:

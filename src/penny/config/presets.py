@@ -27,6 +27,8 @@ class Preset(Struct, frozen=True, kw_only=True):
     cap_field: CapField = "max_tokens"
     caps_reasoning: bool = True
     accepts_stream_options: bool = True
+    # Its documents define the cost in its usage reports, which may therefore be lower than the computed one.
+    reports_cost: bool = False
     cache_write_surcharge: Decimal = Decimal(1)
     body: dict[str, Any] = {}
 
@@ -64,6 +66,7 @@ _ALL = (
         title="OpenRouter",
         base_url="https://openrouter.ai/api/v1",
         price_provider="openrouter",
+        reports_cost=True,
         cap_field="max_completion_tokens",
         cache_write_surcharge=CACHE_WRITE_SURCHARGE,
         # By default it drops the middle of a prompt that overflows a small model.
@@ -90,6 +93,7 @@ _ALL = (
         base_url="https://api.x.ai/v1",
         host="*api.x.ai",
         price_provider="x-ai",
+        reports_cost=True,
         cap_field="max_completion_tokens",
         caps_reasoning=False,
     ),

@@ -20,6 +20,8 @@ DEFAULT_OUTPUT_TOKENS = 8192
 OLLAMA_WINDOW_TOKENS = 16_384
 # Generous for English and code. A denser latest turn is refused by the provider, never cut.
 _CHARS_PER_TOKEN = 3
+# What a server that cuts prompts is taken to have room for: three quarters of its smallest default window.
+_SMALLEST_PROMPT_TOKENS = 3072
 
 _T = TypeVar("_T")
 
@@ -33,10 +35,6 @@ class Route(NamedTuple):
     billable_output_tokens: int
     # The window that Penny requests or was told of, which history must never overflow.
     window_tokens: int | None
-
-    @property
-    def max_prompt_tokens(self) -> int | None:
-        return self.window_tokens and self.window_tokens - self.max_output_tokens
 
 
 class NotReady(Exception):
@@ -78,6 +76,8 @@ class Router:
                 f"[profiles.{profile.name}] max_output_tokens leaves no room for a prompt in a window of {window} "
                 "tokens. Lower it, or raise context_tokens.",
             )
+        if cuts_prompts(profile) and not window:
+            window = known_window = _SMALLEST_PROMPT_TOKENS + cap
         chars = settings.max_context_chars or DEFAULT_CONTEXT_CHARS
         if known_window and known_window > cap and (window or not settings.max_context_chars):
             chars = min(chars, (known_window - cap) * _CHARS_PER_TOKEN)
@@ -134,6 +134,12 @@ def _default_window(profile: Profile) -> int | None:
     if profile.settings.protocol == "local":
         return local_models.default_window(profile.settings.model)
     return OLLAMA_WINDOW_TOKENS if profile.settings.protocol == "ollama" else None
+
+
+def cuts_prompts(profile: Profile) -> bool:
+    """Whether the server drops what overflows its window without a word, and no request can forbid that."""
+    is_ollama = profile.preset.name == "ollama" or profile.origin.endswith(":11434")
+    return profile.preset.name == "lmstudio" or (is_ollama and profile.settings.protocol != "ollama")
 
 
 def _default_cap(model: str, window: int | None) -> int:

@@ -4,10 +4,43 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from penny.core.calendar import BudgetDay
 from penny.errors import PennyError, Reason
 from penny.money import WARNING_SHARE, counted_micros, dollars
 from penny.v1.assistant_pb2 import Meter
+
+
+class Place(NamedTuple):
+    """A profile's name, and the host that it pays."""
+
+    name: str
+    host: str
+
+
+class Scope(Struct, frozen=True):
+    """Where a profile stood in the config when it spent. The ledger keeps it, so that no edit gives money back."""
+
+    # The profile, then each one that it extended.
+    lineage: tuple[Place, ...] = ()
+    # Every profile of that config.
+    places: tuple[Place, ...] = ()
+
+    @property
+    def host(self) -> str:
+        return self.lineage[0].host if self.lineage else ""
+
+
+class Total(NamedTuple):
+    """What one profile has on the books, either today or on the month's other days."""
+
+    profile: str
+    scope: Scope
+    is_today: bool
+    spent: int
+    held: int
+    unresolved: int
 
 
 class Allowance(NamedTuple):
@@ -18,20 +51,20 @@ class Allowance(NamedTuple):
     monthly: int | None
     # The profile that sets it, and those that share it by extending that one. Empty for the overall budget.
     owner: str = ""
-    members: frozenset[str] = frozenset()
+    members: frozenset[Place] = frozenset()
+    # Every profile of the config.
+    places: frozenset[Place] = frozenset()
 
     def covers(self, profile: str) -> bool:
-        return not self.owner or profile in self.members
+        return not self.owner or any(member.name == profile for member in self.members)
 
-
-class Total(NamedTuple):
-    """What one profile has on the books, either today or earlier this month."""
-
-    profile: str
-    is_today: bool
-    spent: int
-    held: int
-    unresolved: int
+    def counts(self, total: Total) -> bool:
+        """A profile that is gone is taken to be renamed, if a newer one pays the same host."""
+        lineage = total.scope.lineage
+        if self.covers(total.profile) or any(place.name == self.owner for place in lineage):
+            return True
+        deserted_hosts = {place.host for place in lineage if place not in self.places}
+        return any(member.host in deserted_hosts for member in self.members.difference(total.scope.places))
 
 
 def meters(allowance: Allowance, totals: Sequence[Total], today: BudgetDay) -> dict[str, Meter]:
@@ -44,7 +77,7 @@ def meters(allowance: Allowance, totals: Sequence[Total], today: BudgetDay) -> d
     for name, limit, period, resets_at_ms in periods:
         if limit is None:
             continue
-        counted = [t for t in totals if allowance.covers(t.profile) and (t.is_today or name == "monthly")]
+        counted = [t for t in totals if allowance.counts(t) and (t.is_today or name == "monthly")]
         found[name] = Meter(
             limit_micros=limit,
             spent_micros=sum(total.spent for total in counted),
@@ -56,11 +89,13 @@ def meters(allowance: Allowance, totals: Sequence[Total], today: BudgetDay) -> d
     return found
 
 
-def admit_hold(hold: int, allowances: Sequence[Allowance], totals: Sequence[Total], today: BudgetDay) -> list[str]:
+def admit_hold(
+    hold: int, allowances: Sequence[Allowance], totals: Sequence[Total], today: BudgetDay, *, follows_overrun: bool
+) -> list[str]:
     """Refuse a hold that does not fit. Otherwise return a warning for each limit that is nearly used up."""
     for allowance in allowances:
         if allowance.per_turn is not None and hold > allowance.per_turn:
-            raise _too_dear(hold, allowance, "per_turn", allowance.per_turn)
+            raise _too_dear(hold, allowance, "per_turn", allowance.per_turn, follows_overrun)
     gauges = [(a, name, meter) for a in allowances for name, meter in meters(a, totals, today).items()]
     # The limit that frees up last comes first, so that a refusal says when room really returns.
     gauges.sort(key=lambda gauge: (hold <= gauge[2].limit_micros, -gauge[2].resets_at_ms))
@@ -87,11 +122,14 @@ def _setting(allowance: Allowance, name: str) -> str:
     return f"`{name}` under [{table}] in the config"
 
 
-def _too_dear(hold: int, allowance: Allowance, name: str, limit: int) -> PennyError:
+def _too_dear(hold: int, allowance: Allowance, name: str, limit: int, follows_overrun: bool) -> PennyError:
+    fix = "Send less, lower the profile's max_output_tokens or max_context_chars"
+    if follows_overrun:
+        fix = "An earlier turn cost that much, more than the profile's prices allow for. Correct those"
     return PennyError(
         Reason.BUDGET_EXCEEDED,
-        f"this turn needs a hold of {dollars(hold)}, more than {_describe(allowance, name, limit)}. Send less, "
-        f"lower the profile's max_output_tokens or max_context_chars, or raise {_setting(allowance, name)}.",
+        f"this turn needs a hold of {dollars(hold)}, more than {_describe(allowance, name, limit)}. "
+        f"{fix}, or raise {_setting(allowance, name)}.",
         limit=name,
         profile=allowance.owner,
         limit_micros=limit,

@@ -15,6 +15,7 @@ from penny.core.pricing import prompt_token_bound
 from penny.core.quoting import PINS, RECALL, SUMMARY, Wrapper, quote, quote_pin
 from penny.core.recall import recall
 from penny.core.summary import summarize
+from penny.core.tokens import Gauge, estimate_tokens
 from penny.errors import PennyError, Reason
 
 # Shares of the room that system text and pins leave. The tail is the recall and the latest turn.
@@ -22,7 +23,8 @@ TAIL_SHARE, MAX_TAIL_CHARS = 0.24, 8000
 SUMMARY_SHARE, MAX_SUMMARY_CHARS = 0.33, 12_000
 # How much of the room for recent turns is given up when the cut moves.
 STEP_SHARE = 0.5
-_SHRINK = 0.75
+# How the bound gives way to text that is too dense for the window.
+_SHRINK = 0.85
 
 
 class Message(NamedTuple):
@@ -43,6 +45,10 @@ class Prompt(NamedTuple):
     # Characters in each part, by name, in order.
     parts: dict[str, int]
     selection: Selection
+    # The bound that it was built to: the profile's, or less if its text is too dense for the window.
+    max_chars: int = 0
+    # Zero where no window applies.
+    estimated_tokens: int = 0
 
     @property
     def chars(self) -> int:
@@ -53,25 +59,45 @@ class Prompt(NamedTuple):
         return prompt_token_bound([message.text for message in self.messages])
 
 
+class Window(NamedTuple):
+    """The tokens that a model has room for in a prompt."""
+
+    tokens: int
+    gauge: Gauge = Gauge()
+
+
 def build_prompt(
-    history: History,
-    system: str,
-    pins: Sequence[str],
-    latest: str,
-    max_chars: int,
-    max_tokens: int | None = None,
+    history: History, system: str, pins: Sequence[str], latest: str, max_chars: int, window: Window | None = None
 ) -> Prompt:
-    """`max_tokens` is a window that history must not overflow, however densely its text tokenizes."""
     bare = render(history, system, pins, latest, Selection())
     if bare.chars > max_chars:
         raise _too_large(bare, max_chars)
-    room = min(max_chars, max_tokens or max_chars) - (bare.chars - len(latest))
-    while history.turns and room > len(latest):
-        prompt = render(history, system, pins, latest, _select(history, latest, room))
-        if max_tokens is None or prompt.token_bound <= max_tokens:
-            return prompt
-        room = int(room * _SHRINK)
-    return bare
+
+    def built(selection: Selection, bound: int) -> tuple[Prompt, float]:
+        """The prompt, and the share of the window that it fills."""
+        prompt = render(history, system, pins, latest, selection)
+        prompt = prompt._replace(max_chars=max(bound, prompt.chars))
+        if window is None:
+            return prompt, 0
+        sent_before, new = estimate_tokens([message.text for message in prompt.messages])
+        tokens = min(window.gauge.tokens(sent_before, new), prompt.token_bound)
+        return prompt._replace(estimated_tokens=sent_before + new), tokens / window.tokens
+
+    bound, previous = max_chars, None
+    while True:
+        room = bound - (bare.chars - len(latest))
+        selection = _select(history, latest, room) if history.turns and room > len(latest) else Selection()
+        prompt, fullness = built(selection, bound)
+        # Judged as if filled to its bound, so that the bound stays the same from turn to turn, and the cut with it.
+        is_whole = len(selection.recent) == history.turns
+        if selection == Selection() or fullness * (1 if is_whole else bound / prompt.chars) <= 1:
+            break
+        previous = previous or selection.recent[-1:]
+        bound = int(bound * _SHRINK)
+    if previous and not selection.recent:  # The previous turn matters more than any extracts.
+        alone, fullness = built(Selection(previous), bound)
+        return alone if fullness <= 1 else prompt
+    return prompt
 
 
 def render(history: History, system: str, pins: Sequence[str], latest: str, selection: Selection) -> Prompt:
@@ -138,7 +164,8 @@ def _too_large(bare: Prompt, max_chars: int) -> PennyError:
     return PennyError(
         Reason.INPUT_TOO_LARGE,
         f"this turn has {size}, but the profile's max_context_chars is {max_chars}. Nothing is ever cut from "
-        f"it: send less,{unpin} or raise that bound or choose another profile.",
+        f"it: send less,{unpin} raise that bound (and context_tokens, if it is a window that sets it), or choose "
+        "another profile.",
         needed_chars=bare.chars,
         max_context_chars=max_chars,
     )

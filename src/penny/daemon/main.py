@@ -1,16 +1,17 @@
 """`pennyd`: takes the lock, then serves in the foreground."""
 
 import argparse
-import fcntl
 import gc
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NoReturn
 
 from penny import __version__
+from penny.daemon.custody import Custody, give_up
 from penny.errors import PennyError
-from penny.paths import EXIT_ALREADY_RUNNING, EXIT_CANNOT_START, Paths, make_private_folder, open_private
+from penny.paths import EXIT_ALREADY_RUNNING, EXIT_CANNOT_START, REPORT_VARIABLE, Paths
 
 
 def run(now_ms: Callable[[], int] | None = None) -> None:
@@ -19,30 +20,27 @@ def run(now_ms: Callable[[], int] | None = None) -> None:
         description="Penny's daemon, in the foreground. `penny` starts it by itself when needed.",
     )
     parser.add_argument("--version", action="version", version=f"pennyd {__version__}")
-    parser.parse_args()
+    # For `penny restore` when no daemon runs. It prints the response, serialized.
+    parser.add_argument("--restore", help=argparse.SUPPRESS)
+    parser.add_argument("--validate-only", action="store_true", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
     os.umask(0o077)
     paths = Paths.from_environment()
     try:
-        _lock(paths)
-        _serve(paths, now_ms)
+        # Before everything else, because gRPC would take over a live daemon's socket without a word.
+        custody = Custody(paths)
+        os.environ["SQLITE_TMPDIR"] = str(paths.data)  # Its temporary files hold conversations.
+        if arguments.restore:
+            _restore(paths, custody, arguments.restore, arguments.validate_only)
+        else:
+            _serve(paths, custody, now_ms)
+    except BlockingIOError:
+        _exit(EXIT_ALREADY_RUNNING, f"another daemon is already running for {paths.data}. See `penny daemon status`.")
     except (PennyError, OSError) as error:
         _exit(EXIT_CANNOT_START, str(error))
 
 
-def _lock(paths: Paths) -> None:
-    """Comes before everything else, because gRPC would take over a live daemon's socket without a word."""
-    make_private_folder(paths.data)
-    lock = open_private(paths.lock, os.O_RDWR)
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        _exit(
-            EXIT_ALREADY_RUNNING,
-            f"another daemon is already running for {paths.data}. See `penny daemon status`.",
-        )
-
-
-def _serve(paths: Paths, now_ms: Callable[[], int] | None) -> None:
+def _serve(paths: Paths, custody: Custody, now_ms: Callable[[], int] | None) -> None:
     # Imported late, so that a second daemon exits at once.
     gc.disable()
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
@@ -58,9 +56,24 @@ def _serve(paths: Paths, now_ms: Callable[[], int] | None) -> None:
     gc.set_threshold(20_000)
     gc.enable()
     configure_logging()
-    uvloop.run(serve(paths, now_ms or system_clock_ms))
+    uvloop.run(serve(paths, custody, now_ms or system_clock_ms))
+
+
+def _restore(paths: Paths, custody: Custody, backup: str, validate_only: bool) -> None:
+    import asyncio
+
+    from penny.engine.restore import restore_unopened
+    from penny.store.database import Database
+    from penny.v1.assistant_pb2 import RestoreRequest
+
+    request = RestoreRequest(path=backup, validate_only=validate_only)
+    response = asyncio.run(restore_unopened(Database(paths.store, custody.check, give_up), request))
+    sys.stdout.buffer.write(response.SerializeToString())
 
 
 def _exit(code: int, cause: str) -> NoReturn:
-    print(f"pennyd: {cause}", file=sys.stderr)
+    # The client that started it listens on standard output, since a full disk would swallow the log.
+    for descriptor in (2, 1) if os.environ.get(REPORT_VARIABLE) else (2,):
+        with suppress(OSError):
+            os.write(descriptor, f"pennyd: {cause}\n".encode(errors="replace"))
     sys.exit(code)

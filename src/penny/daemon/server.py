@@ -4,7 +4,7 @@ import asyncio
 import signal
 import stat
 from collections.abc import Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 import grpc
@@ -16,8 +16,9 @@ from penny import __version__
 from penny.config.keyfolder import KeyFolder
 from penny.config.loader import ConfigFile
 from penny.config.routes import Router
+from penny.daemon.custody import Custody, give_up
 from penny.daemon.notify import Notifier
-from penny.engine.deletion import finish_interrupted_delete
+from penny.engine.deletion import finish_interrupted_work
 from penny.engine.turns import Turns
 from penny.engine.workspace import Workspace
 from penny.errors import PennyError, Reason
@@ -31,19 +32,20 @@ from penny.store.database import Database
 
 # How long followers get to read their last events.
 _FAREWELL_S = 1.0
+# How often to look whether the lock, the socket and the store are still there. Each commit looks at the store too.
+_WATCH_S = 1.0
 
 log = structlog.get_logger()
 
 
-async def serve(paths: Paths, now_ms: Callable[[], int]) -> None:
-    """The caller holds the lock."""
+async def serve(paths: Paths, custody: Custody, now_ms: Callable[[], int]) -> None:
     stopping, notifier = asyncio.Event(), Notifier()
     for signal_number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(signal_number, stopping.set)
-    address = grpc_address(paths.socket)
+    grpc_address(paths.socket)
     _remove_stale_socket(paths.socket)
     async with AsyncExitStack() as cleanup:
-        database = Database(paths.store)
+        database = Database(paths.store, custody.check, give_up)
         cleanup.push_async_callback(database.close)
         await database.open()
         connections, local_models = Connections(), LocalModels(paths.data, model_cache())
@@ -53,21 +55,26 @@ async def serve(paths: Paths, now_ms: Callable[[], int]) -> None:
         workspace.config.use_keys(workspace.router.keys)
         turns = Turns(workspace, connections, local_models)
         await turns.recover()
-        await finish_interrupted_delete(database)
+        await finish_interrupted_work(database)
 
-        server = grpc.aio.server(
-            handlers=[service_handler(methods(workspace, turns, connections, stopping.set))],
-            options=[("grpc.max_receive_message_length", MAX_RPC_BYTES), ("grpc.http2.bdp_probe", 0)],
-        )
-        health_service = await _add_standard_services(server)
-        server.add_insecure_port(address)
-        paths.socket.chmod(0o600)
-        await server.start()
-        cleanup.push_async_callback(server.stop, _FAREWELL_S)
+        health_service = health.aio.HealthServicer()
+        await health_service.set(SERVICE.full_name, health_pb2.HealthCheckResponse.SERVING)
+        handler = service_handler(methods(workspace, turns, connections, stopping.set))
+        inode = await _listen(paths.socket, handler, health_service, cleanup)
         log.info("ready", version=__version__, socket=str(paths.socket))
         notifier.ready()
 
-        await stopping.wait()
+        while not await _is_set_within(stopping, _WATCH_S):
+            try:
+                custody.check()
+                await database.check_files()
+                if not (paths.socket.is_socket() and paths.socket.lstat().st_ino == inode):
+                    paths.socket.unlink(missing_ok=True)
+                    inode = await _listen(paths.socket, handler, health_service, cleanup)
+                    log.warning("socket put back")
+            except (PennyError, OSError, RuntimeError) as error:
+                give_up(f"its lock or socket could not be put back: {error}")
+        custody.check()
         notifier.stopping()
         log.info("stopping", running_turns=turns.running)
         await health_service.enter_graceful_shutdown()
@@ -75,12 +82,28 @@ async def serve(paths: Paths, now_ms: Callable[[], int]) -> None:
     log.info("stopped")
 
 
-async def _add_standard_services(server: grpc.aio.Server) -> "health.aio.HealthServicer":
-    health_service = health.aio.HealthServicer()
-    await health_service.set(SERVICE.full_name, health_pb2.HealthCheckResponse.SERVING)
+async def _listen(
+    socket: Path, handler: grpc.GenericRpcHandler, health_service: "health.aio.HealthServicer", cleanup: AsyncExitStack
+) -> int:
+    """Returns the socket's inode. A server whose socket is lost keeps its clients, and stops with the rest."""
+    options = [("grpc.max_receive_message_length", MAX_RPC_BYTES), ("grpc.http2.bdp_probe", 0)]
+    server = grpc.aio.server(handlers=[handler], options=options)
     health_pb2_grpc.add_HealthServicer_to_server(health_service, server)
     reflection.enable_server_reflection((SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME), server)
-    return health_service
+    try:
+        server.add_insecure_port(grpc_address(socket))
+    except RuntimeError:
+        raise PennyError(Reason.DAEMON_UNREACHABLE, f"{socket} cannot be made. Is its disk full?") from None
+    socket.chmod(0o600)
+    await server.start()
+    cleanup.push_async_callback(server.stop, _FAREWELL_S)
+    return socket.lstat().st_ino
+
+
+async def _is_set_within(event: asyncio.Event, seconds: float) -> bool:
+    with suppress(TimeoutError):
+        await asyncio.wait_for(event.wait(), seconds)
+    return event.is_set()
 
 
 def _remove_stale_socket(socket: Path) -> None:

@@ -43,6 +43,8 @@ class _Question(NamedTuple):
     first_attempt: int | None = None
     # The earlier attempt that a retry leaves out of its own context.
     replaces: Turn | None = None
+    # The system text of the attempt that a retry repeats.
+    system: str = ""
 
 
 def check_request(request: pb.SubmitRequest) -> None:
@@ -66,7 +68,7 @@ def check_request(request: pb.SubmitRequest) -> None:
 
 def find_same_request(db: Db, request: pb.SubmitRequest) -> Turn | None:
     turn = turns.find(db, request.request_id)
-    if turn and (fields := differing_fields(turn.fingerprint or b"", fingerprint(request))):
+    if turn and (fields := differing_fields(turn.fingerprint or b"", turn.text, request)):
         raise PennyError(
             Reason.REQUEST_CONFLICT,
             f"request id '{request.request_id}' was already used with a different {' and '.join(fields)}. "
@@ -90,7 +92,7 @@ def _admit_new(db: Db, workspace: Workspace, request: pb.SubmitRequest, caller: 
     if request.after_seq:
         raise PennyError(Reason.BAD_CURSOR, f"request '{request.request_id}' is new, so after_seq must be 0.")
     now_ms, config = workspace.now_ms(), workspace.config.current()
-    question = _question(db, request, caller)
+    question = _question(db, config, request, caller)
     conversation = question.conversation
     if request.HasField("system"):
         conversation = conversation._replace(system=request.system)
@@ -101,14 +103,24 @@ def _admit_new(db: Db, workspace: Workspace, request: pb.SubmitRequest, caller: 
     if is_embedded:
         local_models.check_available(profile.settings.model)
     _check_free(db, conversation, config)
-    plan = plan_turn(db, conversation, route, question.text, question.json_schema, question.replaces)
+    kept_system = "" if request.HasField("system") else question.system
+    asked_in = conversation._replace(system=kept_system) if kept_system else conversation
+    plan = plan_turn(db, asked_in, route, question.text, question.json_schema, question.replaces)
     today = ledger.today(db, now_ms, remember=True)
+    scope = config.scopes[profile.name]
+    overrun = ledger.overrun_micros(db, scope, profile.settings.model, route.prices, today)
+    plan = plan._replace(hold_micros=max(plan.hold_micros, overrun))
     notices = []
     if plan.hold_micros:
         allowances = [allowance for allowance in config.allowances if allowance.covers(profile.name)]
-        notices = admit_hold(plan.hold_micros, allowances, ledger.totals(db, today), today)
+        notices = admit_hold(
+            plan.hold_micros, allowances, ledger.totals(db, today), today, follows_overrun=plan.hold_micros == overrun
+        )
     if is_embedded and local_models.is_starter(profile.settings.model) and flags.put(db, flags.STARTER_NOTICE_SHOWN):
         notices.append(STARTER_NOTICE)
+
+    while workspace.database.notices:
+        notices.append(workspace.database.notices.pop())
 
     created_name = None if conversation.key else conversation.name
     conversation = _open_turn(db, conversation, question.text, profile.name, now_ms)
@@ -126,13 +138,14 @@ def _admit_new(db: Db, workspace: Workspace, request: pb.SubmitRequest, caller: 
         micros=plan.hold_micros,
         prompt_bytes=sum(len(message.text.encode()) for message in plan.prompt.messages),
         prices=route.prices,
+        scope=scope,
     )
     turn = _store_turn(db, request, question._replace(conversation=conversation), plan, hold, accepted)
     schema = json.loads(question.json_schema) if question.json_schema else None
-    return Admitted(turn, accepted, hold, Call(route, key, plan.prompt.messages, schema))
+    return Admitted(turn, accepted, hold, Call(route, key, plan.prompt.messages, schema, plan.max_input_tokens))
 
 
-def _question(db: Db, request: pb.SubmitRequest, caller: str) -> _Question:
+def _question(db: Db, config: Config, request: pb.SubmitRequest, caller: str) -> _Question:
     if request.retry_of:
         attempt = turns.require(db, request.retry_of)
     elif request.retry and request.continue_last:
@@ -151,7 +164,16 @@ def _question(db: Db, request: pb.SubmitRequest, caller: str) -> _Question:
         raise PennyError(Reason.INVALID_INPUT, "a retry stays in its turn's conversation. Fork it first to move it.")
     first = attempt.first_attempt or attempt.number
     answered = next((turn for turn in turns.standing_attempts(db, conversation.key, first) if turn.exchange), None)
-    return _Question(conversation, attempt.text, request.json_schema or attempt.json_schema, first, answered)
+    schema = request.json_schema or attempt.json_schema
+    return _Question(conversation, attempt.text, schema, first, answered, _system_of(db, attempt, conversation, config))
+
+
+def _system_of(db: Db, attempt: Turn, conversation: Conversation, config: Config) -> str:
+    """A forked or imported turn has no record of its prompt, so its profile's text stands in."""
+    if attempt.recipe:
+        return recipes.system_sent(db, attempt)
+    profile = config.profiles.get(attempt.profile)
+    return profile.settings.system if profile and conversation.system is None else ""
 
 
 def _check_free(db: Db, conversation: Conversation, config: Config) -> None:
@@ -194,7 +216,7 @@ def _accepted(request_id: str, conversation: Conversation, route: Route, plan: P
         model=route.profile.settings.model,
         hold_micros=plan.hold_micros,
         context_chars=plan.prompt.chars,
-        max_context_chars=route.max_context_chars,
+        max_context_chars=plan.prompt.max_chars,
         summarized_turns=plan.summarized_turns,
     )
 
@@ -207,7 +229,7 @@ def _store_turn(
     hold: ledger.Hold,
     accepted: pb.Accepted,
 ) -> Turn:
-    frame, recipe = recipes.record(db, question.conversation.key, plan.system, plan.pin_ids, plan.prompt.selection)
+    frame, recipe = recipes.record(db, question.conversation.key, plan.system, plan.pin_ids, plan.prompt)
     turn = Turn(
         conversation=question.conversation.key,
         number=accepted.turn,

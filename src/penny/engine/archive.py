@@ -89,7 +89,10 @@ def _add_part(workspace: Workspace, part: pb.ImportPart, db: Db) -> pb.ImportRes
             conversations.save(db, conversation._replace(updated_ms=updated_ms))
     for pin in part.pins:
         check_text("a pin", pin.text, required=True)
-        pins.add(db, conversation.key, pin.text, is_global=not conversation.key, turn=pin.turn)
+        if pins.was_removed(db, conversation.key, pin.text):
+            result.notices.append("a pin that you removed stays removed")
+        else:
+            pins.add(db, conversation.key, pin.text, is_global=not conversation.key, turn=pin.turn)
     if part.pins and not conversation.key:  # One that is too large would block every conversation.
         check_pins_fit(db, workspace, conversation, is_global=True)
     return result

@@ -3,18 +3,18 @@
 import shlex
 import shutil
 import stat
-from urllib.parse import urlsplit
 
 from penny.config.loader import Config, Profile
-from penny.config.presets import PRESETS
-from penny.config.routes import when_ready
+from penny.config.routes import cuts_prompts, when_ready
+from penny.engine.deletion import scrub
 from penny.engine.profiles import describe
 from penny.engine.workspace import Workspace
 from penny.errors import PennyError
 from penny.money import dollars
-from penny.store import ledger, schema
+from penny.store import flags, ledger, schema
 from penny.store.connection import corrupt_store
 from penny.store.database import Database
+from penny.store.files import kept_copies
 from penny.v1 import assistant_pb2 as pb
 
 _LOW_SPACE_BYTES = 50 * 2**20
@@ -65,8 +65,11 @@ async def _problem(workspace: Workspace, config: Config, profile: Profile) -> st
             f"even a short turn holds {dollars(described.least_hold_micros)}, and a limit is {dollars(min(limits))}. "
             "Raise the budget, or lower max_output_tokens or max_reasoning_tokens."
         )
-    if urlsplit(profile.base_url).port == urlsplit(PRESETS["ollama"].base_url).port and described.protocol != "ollama":
-        return 'Ollama silently cuts long prompts on this protocol. Use protocol = "ollama", with no /v1 in base_url.'
+    if cuts_prompts(profile) and not profile.settings.context_tokens:
+        return (
+            "this server silently cuts long prompts, so Penny assumes a small window. Set context_tokens to the real "
+            'one or, for Ollama, use protocol = "ollama" with no /v1 in base_url.'
+        )
     return described.problem
 
 
@@ -84,9 +87,15 @@ def _permissions(workspace: Workspace) -> pb.Check:
 async def _store(database: Database) -> pb.Check:
     if damage := await database.read(lambda db: schema.find_damage(db, thorough=True)):
         raise corrupt_store(database.path, damage)
+    if await database.read(lambda db: flags.is_set(db, flags.SCRUB_NEEDED)):
+        try:
+            await scrub(database)
+        except PennyError as error:
+            return pb.Check(subject="store", message=f"a delete is not finished: {error.message}")
+    kept = "".join(f"; {copy.name} is an earlier one, kept until you remove it" for copy in kept_copies(database.path))
     free = shutil.disk_usage(database.path.parent).free
     problem = free < _LOW_SPACE_BYTES and f"only {free // 2**20} MiB are free beside {database.path}. Free some space."
-    return _check("store", problem, f"{database.path}, {database.path.stat().st_size / 1e6:,.1f} MB, is sound")
+    return _check("store", problem, f"{database.path}, {database.path.stat().st_size / 1e6:,.1f} MB, is sound{kept}")
 
 
 async def _ledger(database: Database) -> pb.Check:

@@ -1,13 +1,14 @@
 """Copies and names conversations."""
 
 import asyncio
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from penny.core.validation import check_name
 from penny.engine.workspace import Workspace
 from penny.errors import PennyError, Reason
-from penny.store import conversations, flags, history, pins, turns
+from penny.store import conversations, erasure, history, pins, turns
 from penny.store.connection import Db
 from penny.store.conversations import Conversation
 from penny.v1 import assistant_pb2 as pb
@@ -36,50 +37,65 @@ async def rename(workspace: Workspace, request: pb.RenameConversationRequest) ->
 
 
 async def _fork(workspace: Workspace, request: pb.ForkConversationRequest) -> pb.Conversation:
-    copy, last = await workspace.database.write(partial(_begin, request, workspace.now_ms()))
-    while copy.turn_count < last:
-        copy, last = await workspace.database.write(partial(_go_on, copy.id, last))
+    """The copy grows as a draft. One that a failure leaves behind goes now, with its source, or at the next start."""
+    database = workspace.database
+    copy, last = await database.write(partial(_begin, request, workspace.now_ms()))
+    try:
+        while copy.is_draft:
+            copy = await database.write(partial(_go_on, request, copy, last))
+    except PennyError:
+        with suppress(PennyError):
+            await database.write(partial(erasure.erase_drafts, involving=copy.id))
+        raise
     return copy.message()
+
+
+def _origin(request: pb.ForkConversationRequest) -> str | None:
+    return f"fork:{request.request_id}" if request.request_id else None
+
+
+def _made_before(db: Db, request: pb.ForkConversationRequest) -> Conversation | None:
+    origin = _origin(request)
+    return conversations.by_origin(db, origin) if origin else None
 
 
 def _begin(request: pb.ForkConversationRequest, now_ms: int, db: Db) -> tuple[Conversation, int]:
     """The copy so far, and the last turn that it is to have."""
-    origin = f"fork:{request.request_id}" if request.request_id else None
-    copy = conversations.by_origin(db, origin) if origin else None
-    if copy and not flags.is_set(db, flags.unfinished_fork(copy.id)):
+    if copy := _made_before(db, request):
         return copy, 0
     source = conversations.require(db, request.conversation)
+    conversations.check_name_free(db, request.name)
     last = source.turn_count - (source.last_state == pb.RUNNING)
     if request.HasField("turn"):
         if turns.by_number(db, source.key, request.turn).state == pb.RUNNING:
             raise PennyError(Reason.CONVERSATION_BUSY, f"turn {request.turn} is still running. Fork at an earlier one.")
         last = request.turn
-    if copy is None:
-        draft = Conversation(
-            title=source.title,
-            profile=source.profile,
-            system=source.system,
-            created_ms=now_ms,
-            updated_ms=now_ms,
-            origin=origin,
-            ancestors=f"{source.ancestors} {source.id}".strip(),
-        )
-        copy = conversations.rename(db, conversations.create(db, draft), request.name)
-        flags.put(db, flags.unfinished_fork(copy.id))
-        for pin in pins.active(db, source.key):
-            if not pin.is_global and pin.turn <= last:
-                pins.add(db, copy.key, pin.text, is_global=False, turn=pin.turn)
-    return _go_on(copy.id, last, db)
+    draft = Conversation(
+        title=source.title,
+        profile=source.profile,
+        system=source.system,
+        created_ms=now_ms,
+        updated_ms=now_ms,
+        ancestors=f"{source.ancestors} {source.id}".strip(),
+        is_draft=True,
+    )
+    copy = conversations.create(db, draft)
+    for pin in pins.active(db, source.key):
+        if not pin.is_global and pin.turn <= last:
+            pins.add(db, copy.key, pin.text, is_global=False, turn=pin.turn)
+    return _go_on(request, copy, last, db), last
 
 
-def _go_on(copy_id: str, last: int, db: Db) -> tuple[Conversation, int]:
-    copy = conversations.require(db, copy_id)
+def _go_on(request: pb.ForkConversationRequest, copy: Conversation, last: int, db: Db) -> Conversation:
     source = conversations.require(db, copy.ancestors.split()[-1])
-    if copy.turn_count and turns.by_number(db, copy.key, copy.turn_count).request_id:
-        raise PennyError(Reason.CONVERSATION_BUSY, f"the fork {copy.id} was given a turn before it was whole.")
+    if all(draft.id != copy.id for draft in conversations.drafts(db)):
+        raise PennyError(Reason.NOT_FOUND, "the store was restored while the fork was being made. Fork again.")
     for turn in list(turns.between(db, source.key, copy.turn_count + 1, min(last, copy.turn_count + _TURNS_PER_JOB))):
         copy = history.append(db, copy, turn._replace(replaced=False, **_UNLINKED))
     conversations.save(db, copy)
-    if copy.turn_count >= last:
-        flags.clear(db, flags.unfinished_fork(copy.id))
-    return copy, last
+    if copy.turn_count < last:
+        return copy
+    if twin := _made_before(db, request):
+        erasure.erase_rows(db, copy.key)
+        return twin
+    return conversations.rename(db, conversations.publish(db, copy, _origin(request)), request.name)

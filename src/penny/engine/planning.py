@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 from penny.config.loader import Config, Profile
-from penny.config.routes import Route
-from penny.core.context import Prompt, build_prompt
+from penny.config.routes import Route, cuts_prompts
+from penny.core.context import Prompt, Selection, Window, build_prompt
 from penny.core.pricing import text_token_bound, worst_case_micros
 from penny.errors import PennyError, Reason
-from penny.store import conversations, pins
+from penny.store import conversations, pins, recipes
 from penny.store.connection import Db
 from penny.store.conversations import Conversation
 from penny.store.history import StoredHistory
@@ -18,6 +18,7 @@ class Plan(NamedTuple):
     prompt: Prompt
     system: str
     pin_ids: list[int]
+    max_input_tokens: int
     hold_micros: int
     summarized_turns: int
 
@@ -55,15 +56,30 @@ def plan_turn(
     system = "" if system.isspace() else system
     pinned = pins.active(db, conversation.key)
     history = StoredHistory(db, conversation, leave_out)
-    prompt = build_prompt(
-        history, system, [pin.text for pin in pinned], text, route.max_context_chars, route.max_prompt_tokens
-    )
+    window = None
+    if route.window_tokens:
+        gauge = recipes.gauge(db, conversation.key, route.profile.settings.model, route.window_tokens)
+        window = Window(route.window_tokens - route.max_output_tokens, gauge)
+    prompt = build_prompt(history, system, [pin.text for pin in pinned], text, route.max_context_chars, window)
+    if (
+        window
+        and cuts_prompts(route.profile)
+        and prompt.selection == Selection()
+        and prompt.estimated_tokens > window.tokens
+    ):
+        raise PennyError(
+            Reason.INPUT_TOO_LARGE,
+            f"this turn has about {prompt.estimated_tokens} tokens, and the server would silently cut what is past "
+            f"{window.tokens}. Send less, or set context_tokens to the window that the model is loaded with.",
+            needed_chars=prompt.chars,
+        )
     extra_body = route.profile.settings.extra_body
     input_tokens = prompt.token_bound + text_token_bound(json_schema + (str(extra_body) if extra_body else ""))
     return Plan(
         prompt,
         system,
         [pin.key for pin in pinned],
+        input_tokens,
         worst_case_micros(route.prices, input_tokens, route.billable_output_tokens),
         history.turns - len(prompt.selection.recent),
     )

@@ -34,7 +34,7 @@ def _next(db: Db, workspace: Workspace, request: pb.PreviewContextRequest, calle
         profile=profile.name,
         model=profile.settings.model,
         hold_micros=plan.hold_micros,
-        max_context_chars=route.max_context_chars,
+        max_context_chars=plan.prompt.max_chars,
         summarized_turns=plan.summarized_turns,
     )
     return _response(plan.prompt, facts)

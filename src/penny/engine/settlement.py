@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from penny.core.charges import Report, charge
 from penny.core.events import CRASHED, Delta, Ending, Packed
-from penny.core.pricing import cost_micros, estimate_micros
+from penny.core.pricing import estimate_micros
 from penny.store import conversations, history, ledger, turns
 from penny.store.connection import Db
 from penny.store.turns import Turn
@@ -17,16 +18,15 @@ class Conclusion(NamedTuple):
     ending: Ending
     at_ms: int
     duration_ms: int | None = None
-    generated_nothing: bool = False
-    usage: pb.Usage | None = None
-    reported_micros: int | None = None
+    report: Report = Report()
 
 
 def settle(db: Db, turn: Turn, hold: ledger.Hold, deltas: Sequence[Delta], conclusion: Conclusion) -> pb.Outcome:
-    kind, cost = _charge(hold, conclusion)
+    charged = charge(conclusion.report, hold.prices, hold.micros)
+    cost = charged.micros
     outcome = pb.Outcome(
         **conclusion.ending._asdict(),
-        usage=conclusion.usage,
+        usage=charged.usage,
         cost_micros=cost,
         overrun=(cost or 0) > hold.micros,
         duration_ms=conclusion.duration_ms,
@@ -36,7 +36,7 @@ def settle(db: Db, turn: Turn, hold: ledger.Hold, deltas: Sequence[Delta], concl
     if cost is None:  # Made now, because the text may be deleted before the owner resolves the hold.
         output_bytes = len(turn.answer.encode()) + len(turn.reasoning.encode())
         estimate = min(hold.micros, estimate_micros(hold.prices, hold.prompt_bytes, output_bytes))
-    ledger.end_hold(db, turn.hold, kind, cost or 0, conclusion.at_ms, conclusion.usage, estimate)
+    ledger.end_hold(db, turn.hold, hold, charged, conclusion.at_ms, estimate)
 
     conversation = conversations.get(db, turn.conversation)
     conversations.save(db, history.absorb(db, conversation, turn))
@@ -55,13 +55,3 @@ def recover(db: Db, now_ms: int) -> list[Turn]:
             Conclusion(CRASHED, now_ms),
         )
     return abandoned
-
-
-def _charge(hold: ledger.Hold, conclusion: Conclusion) -> tuple[ledger.Kind, int | None]:
-    if conclusion.generated_nothing:
-        return "released", 0
-    if conclusion.reported_micros is not None:
-        return "settled", conclusion.reported_micros
-    if conclusion.usage is not None:
-        return "settled", cost_micros(hold.prices, conclusion.usage)
-    return ("unresolved", None) if hold.micros else ("settled", 0)

@@ -6,7 +6,6 @@ from penny.core.budget import meters
 from penny.engine import paging
 from penny.engine.workspace import Workspace
 from penny.errors import PennyError, Reason
-from penny.ids import abbreviates
 from penny.money import MAX_DOLLARS, MICROS_PER_DOLLAR
 from penny.store import ledger
 from penny.store import usage as stored_usage
@@ -97,9 +96,6 @@ async def usage(workspace: Workspace, request: pb.GetUsageRequest) -> pb.UsageRe
 def _named(holds: dict[int, pb.UnresolvedHold], typed: str) -> dict[int, pb.UnresolvedHold]:
     """Looked up in the ledger, since the turn itself may have been deleted."""
     named = {key: hold for key, hold in holds.items() if hold.request_id == typed}
-    named = named or {key: hold for key, hold in holds.items() if abbreviates(typed, hold.request_id)}
-    if len(named) > 1:
-        raise PennyError(Reason.INVALID_INPUT, f"several unresolved holds start with '{typed}'. Give more of it.")
     if not named:
         raise PennyError(Reason.NOT_FOUND, f"request '{typed}' has no unresolved hold. `penny budget` lists them.")
     return named

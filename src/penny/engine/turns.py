@@ -6,6 +6,7 @@ and handlers only wait for them.
 
 import asyncio
 from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from functools import partial
 
 import structlog
@@ -95,6 +96,18 @@ class Turns:
                     break
                 yield pb.DownloadProgress(model=model, done_bytes=done, total_bytes=total)
 
+    @asynccontextmanager
+    async def paused(self) -> AsyncIterator[None]:
+        """No turn runs meanwhile, and those that the store then has as running are ended afterwards."""
+        try:
+            await self.close()
+            if self._live or self._admitting:
+                raise PennyError(Reason.STORE_FAULT, "running turns could not be ended. Stop the daemon first.")
+            yield
+            await self.recover()
+        finally:
+            self._is_closing = False
+
     async def close(self) -> None:
         """Refuse new turns, give running ones a moment, and record the rest as interrupted."""
         self._is_closing = True
@@ -174,19 +187,9 @@ class Turns:
             ending = failed("INTERNAL", f"a fault in Penny ({type(error).__name__}). See `penny daemon logs`")
         else:
             ending = task.result()
-        now_ms, decoder = self._workspace.now_ms(), generation.decoder
+        now_ms = self._workspace.now_ms()
         duration_ms = min(max(0, now_ms - execution.hold.admitted_ms), 2**32 - 1)
-        self._journal.conclude(
-            execution,
-            Conclusion(
-                ending,
-                now_ms,
-                duration_ms,
-                generation.generated_nothing,
-                decoder.usage,
-                decoder.reported_micros,
-            ),
-        )
+        self._journal.conclude(execution, Conclusion(ending, now_ms, duration_ms, generation.report))
 
     def _forget(self, execution: LiveExecution) -> None:
         del self._live[execution.accepted.request_id]

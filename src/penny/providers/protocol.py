@@ -37,6 +37,8 @@ class Call(NamedTuple):
     messages: Sequence[Message]
     # A JSON Schema that the answer must follow.
     schema: Json | None = None
+    # The bound that the hold rests on.
+    max_input_tokens: int = 0
 
     @property
     def system(self) -> str:

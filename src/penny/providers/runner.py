@@ -10,6 +10,7 @@ from pathlib import Path
 import httpx
 import structlog
 
+from penny.core.charges import Report
 from penny.core.events import Ending, failed
 from penny.core.validation import is_blank
 from penny.providers.answer import Answer, Ended
@@ -52,6 +53,18 @@ class Generation:
     @property
     def generated_nothing(self) -> bool:
         return not (self._unrefused_body and self._unrefused_body.is_sent)
+
+    @property
+    def report(self) -> Report:
+        route = self._call.route
+        return Report(
+            self.generated_nothing,
+            self.decoder.usage,
+            self.decoder.reported_micros,
+            route.profile.preset.reports_cost,
+            self._call.max_input_tokens,
+            route.billable_output_tokens,
+        )
 
     async def run(self, connections: Connections, unix_socket: Path | None = None) -> Ending:
         try:

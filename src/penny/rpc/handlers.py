@@ -61,6 +61,8 @@ def _handler(name: str, method: Method) -> Callable[[Message, _Context], Awaitab
             refusal = error
         except grpc.aio.BaseError:  # The client left during a write.
             return None
+        except OSError as error:
+            refusal = PennyError(Reason.STORE_FAULT, f"{error.filename or 'a file'}: {error.strerror}.")
         except Exception as error:
             log.error("call crashed", method=name, request_id=getattr(request, "request_id", ""), exc_info=error)
             refusal = PennyError(

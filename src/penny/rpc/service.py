@@ -1,11 +1,13 @@
 """Which part of the engine serves each RPC."""
 
+import asyncio
 import os
 from collections.abc import Callable
 
 from penny import __version__
 from penny.engine import archive, deletion, diagnosis, forking, library, pinning, profiles, prompts, spending
 from penny.engine.execution import events_after
+from penny.engine.restore import restore_in_use
 from penny.engine.turns import Turns
 from penny.engine.workspace import Workspace
 from penny.errors import PennyError
@@ -72,6 +74,7 @@ def methods(
         "RenameConversation": lambda request, _: forking.rename(workspace, request),
         "Import": lambda request, _: archive.add(workspace, request),
         "Backup": backup,
+        "Restore": lambda request, _: asyncio.shield(restore_in_use(workspace.database, turns.paused(), request)),
         "DeleteConversation": lambda request, _: deletion.delete(workspace, turns, request),
         "ListProfiles": lambda request, _: profiles.list_profiles(workspace, request),
         "ListPresets": lambda *_: profiles.list_presets(),

@@ -69,15 +69,15 @@ def is_corruption(error: sqlite3.Error) -> bool:
 def corrupt_store(path: Path, cause: object) -> PennyError:
     return PennyError(
         Reason.STORE_FAULT,
-        f"the store {path} is corrupt ({cause}), and Penny will not write to it. Restore a backup, or move it and "
-        "its -wal file aside to start afresh.",
+        f"the store {path} is corrupt ({cause}), and Penny will not write to it. Run `penny restore BACKUP`, or move "
+        "it and its -wal file aside to start afresh.",
     )
 
 
 def store_fault(path: Path, error: sqlite3.Error) -> PennyError:
     if is_corruption(error):
         return corrupt_store(path, error)
-    is_disk = _code(error) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+    is_disk = _code(error) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN)
     fix = " If the disk is full, free some space: Penny carries on without a restart." if is_disk else ""
     return PennyError(Reason.STORE_FAULT, f"the store {path} failed: {error}.{fix}")
 

@@ -28,6 +28,7 @@ class Conversation(NamedTuple):
     origin: str | None = None
     ancestors: str = ""
     system: str | None = None
+    is_draft: bool = False
 
     def message(self) -> pb.Conversation:
         return pb.Conversation(
@@ -45,12 +46,22 @@ class Conversation(NamedTuple):
         )
 
 
+_STORED = Conversation._fields[1:]
 _SELECT = f"SELECT {', '.join(Conversation._fields)} FROM conversations"
-_INSERT = f"INSERT INTO conversations ({', '.join(Conversation._fields[1:])}) VALUES ({', '.join('?' * 14)})"
+_INSERT = f"INSERT INTO conversations ({', '.join(_STORED)}) VALUES ({', '.join('?' * len(_STORED))})"
 
 
 def select(db: Db, condition: str, *values: object) -> list[Conversation]:
-    return [Conversation(*row) for row in db.execute(f"{_SELECT} WHERE {condition}", values)]
+    return [Conversation(*row) for row in db.execute(f"{_SELECT} WHERE NOT is_draft AND {condition}", values)]
+
+
+def drafts(db: Db) -> list[Conversation]:
+    return [Conversation(*row) for row in db.execute(f"{_SELECT} WHERE is_draft")]
+
+
+def publish(db: Db, draft: Conversation, origin: str | None) -> Conversation:
+    db.execute("UPDATE conversations SET is_draft = 0, origin = ? WHERE key = ?", (origin, draft.key))
+    return draft._replace(is_draft=False, origin=origin)
 
 
 def get(db: Db, key: int) -> Conversation:
@@ -58,7 +69,7 @@ def get(db: Db, key: int) -> Conversation:
 
 
 def find(db: Db, id_or_name: str) -> Conversation | None:
-    return next(iter(select(db, "id = ?1 OR name = ?1", id_or_name)), None)
+    return next(iter(select(db, "(id = ?1 OR name = ?1)", id_or_name)), None)
 
 
 def require(db: Db, id_or_name: str) -> Conversation:
@@ -90,9 +101,13 @@ def stored_after(db: Db, key: int, limit: int) -> list[Conversation]:
     return select(db, "key > ? ORDER BY key LIMIT ?", key, limit)
 
 
-def rename(db: Db, conversation: Conversation, name: str) -> Conversation:
-    if name and (other := find(db, name)) and other.key != conversation.key:
+def check_name_free(db: Db, name: str, key: int = 0) -> None:
+    if name and (other := find(db, name)) and other.key != key:
         raise PennyError(Reason.INVALID_INPUT, f"'{name}' already names another conversation. Choose another name.")
+
+
+def rename(db: Db, conversation: Conversation, name: str) -> Conversation:
+    check_name_free(db, name, conversation.key)
     db.execute("UPDATE conversations SET name = ? WHERE key = ?", (name or None, conversation.key))
     return conversation._replace(name=name or None)
 

@@ -3,14 +3,18 @@
 import asyncio
 import contextlib
 import sqlite3
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
-from penny.errors import PennyError
+import structlog
+
+from penny.errors import PennyError, Reason
 from penny.paths import check_own_file
-from penny.store import schema
+from penny.store import files, restoring, schema
 from penny.store.connection import Connection, Db, is_corruption, store_fault
+from penny.store.files import Disturbance, OpenFiles
 
 _READERS = 4
 
@@ -18,48 +22,70 @@ _T = TypeVar("_T")
 _Job = Callable[[Db], Any]
 _Result = tuple[Any, Exception | None]
 
+log = structlog.get_logger()
+
 
 class Database:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, check_custody: Callable[[], None], give_up: Callable[[str], NoReturn]) -> None:
+        """`check_custody` returns only if the folder is still this process's. `give_up` ends the process at once."""
         self.path = path
         # For work on the files as a whole, which takes several jobs.
         self.upkeep = asyncio.Lock()
-        self._writer = Connection(path, writable=True)
+        # Where the last opening set a store aside, and what it carried over from such stores.
+        self.kept: Path | None = None
+        self.carried = restoring.Carried()
+        # What the owner has yet to be told of the files.
+        self.notices: list[str] = []
+        self._check_custody, self._give_up = check_custody, give_up
+        self._writing = asyncio.Lock()
+        self._connections: list[Connection] = []
         self._readers: asyncio.LifoQueue[Connection] = asyncio.LifoQueue()
-        self._all_readers: list[Connection] = []
+        self._files: OpenFiles | None = None
         self._waiting: list[tuple[_Job, asyncio.Future[Any]]] = []
         self._committer: asyncio.Task[None] | None = None
-        self._is_open = False
         self._corruption: PennyError | None = None
 
     async def open(self) -> None:
-        for suffix in ("", "-wal", "-shm"):
-            file = self.path.with_name(self.path.name + suffix)
+        self.kept, self._corruption = files.install_incoming(self.path), None
+        for file in files.with_companions(self.path):
             check_own_file(file)
             with contextlib.suppress(FileNotFoundError):
-                file.chmod(0o600)  # A restored backup may have been copied in with a looser mode.
+                file.chmod(0o600)  # It may have been copied in with a looser mode.
         try:
-            version = schema.inspect(self.path)
-            await self._writer
-            await self._writer.run(lambda db: schema.migrate(db, self.path, version))
+            version = await asyncio.to_thread(schema.inspect, self.path)
+            schema.unseal(self.path)
+            self._writer = await self._connect(writable=True)
+            backup = schema.backup_path(self.path, f"v{version}")
+            await self._writer.run(partial(schema.migrate, version=version, backup=backup))
+            self.carried = await self._writer.run(self._carry_over)
             for _ in range(_READERS):
-                self._all_readers.append(reader := Connection(self.path, writable=False))
-                self._readers.put_nowait(reader)
-                await reader
+                self._readers.put_nowait(await self._connect(writable=False))
         except sqlite3.Error as error:
             raise store_fault(self.path, error) from error
-        self._is_open = True
+        self._files = OpenFiles(self.path)
 
     async def close(self) -> None:
         if self._committer:
             await self._committer
-        for reader in self._all_readers:
+        if self._files:
+            await self.check_files()
+        for reader in self._connections[1:]:
             with contextlib.suppress(ValueError):  # It never opened.
                 await reader.interrupt()
-            await reader.close()
-        await self._writer.close()
-        if self._is_open and not self._corruption:
+        is_sound = self._files and not self._corruption
+        await self._disconnect()
+        if is_sound:
             schema.seal(self.path)
+
+    async def reopen(self) -> None:
+        """Change over to the incoming store. Reads and writes wait meanwhile."""
+        async with self._writing:
+            await self._change_over(is_copy=False)
+
+    async def check_files(self) -> None:
+        with contextlib.suppress(PennyError):
+            async with self._writer_checked():
+                pass
 
     def write(self, job: Callable[[Db], _T]) -> "asyncio.Future[_T]":
         """Run the job atomically. The result arrives once it is synced to disk.
@@ -85,10 +111,8 @@ class Database:
 
     async def maintain(self, job: Callable[[Db], _T]) -> _T:
         """Run a job on the writer, outside any transaction. Commits wait for it."""
-        try:
-            return await self._writer.run(job)
-        except sqlite3.Error as error:
-            raise self._fault(error) from error
+        async with self._writer_checked() as writer:
+            return await writer.run(job)
 
     async def _commit_waiting(self) -> None:
         while self._waiting:
@@ -107,10 +131,72 @@ class Database:
         fault = self._corruption
         if fault is None:
             try:
-                return await self._writer.run(lambda db: _transact(db, jobs))
-            except sqlite3.Error as error:
-                fault = self._fault(error)
+                async with self._writer_checked() as writer:
+                    return await writer.run(lambda db: _transact(db, jobs))
+            except PennyError as error:
+                fault = error
         return [(None, PennyError(fault.reason, fault.message)) for _ in jobs]
+
+    @contextlib.asynccontextmanager
+    async def _writer_checked(self) -> AsyncIterator[Connection]:
+        """Checked before, so that no stranger's file is written to, and after, so that what is shown has a name."""
+        async with self._writing:
+            try:
+                await self._mend_files(after_own_write=False)
+                try:
+                    yield self._writer
+                finally:
+                    with contextlib.suppress(sqlite3.Error, OSError):  # The commit stands, and the next one reports.
+                        await self._mend_files(after_own_write=True)
+            except sqlite3.Error as error:
+                raise self._fault(error) from error
+            except OSError as error:
+                raise PennyError(Reason.STORE_FAULT, f"the store {self.path} failed: {error.strerror}.") from error
+
+    async def _mend_files(self, *, after_own_write: bool) -> None:
+        assert self._files, "the store is open"
+        disturbance = self._files.check(after_own_write=after_own_write)
+        if disturbance is None:
+            return
+        self._check_custody()
+        if disturbance is Disturbance.OVERWRITTEN:
+            with contextlib.suppress(sqlite3.Error, OSError):
+                await self._writer.run(partial(schema.copy_store, target=files.new_kept_path(self.path)))
+            self._files.unlink(logs_only=True)
+            self._give_up("another program wrote over the store")  # Closing it would mix the log into that file.
+        await self._writer.run(partial(schema.copy_store, target=files.incoming_path(self.path)))
+        await self._change_over(is_copy=True)
+        found = f" The file found in its place is {self.kept}, which `penny restore` takes." if self.kept else ""
+        self.notices.append(f"the store's files were removed or replaced while in use, and Penny put them back.{found}")
+        log.warning("store put back", kept=str(self.kept or ""))
+
+    async def _change_over(self, *, is_copy: bool) -> None:
+        for _ in range(_READERS):
+            await self._readers.get()
+        try:
+            if is_copy and self._files:
+                self._files.unlink()
+            await self._disconnect()
+            await self.open()
+        except (PennyError, OSError, sqlite3.Error) as error:
+            self._give_up(f"the store could not be opened again: {error}")
+
+    async def _connect(self, *, writable: bool) -> Connection:
+        self._connections.append(connection := Connection(self.path, writable=writable))
+        await connection
+        return connection
+
+    async def _disconnect(self) -> None:
+        while self._connections:
+            await self._connections.pop().close()
+        if self._files:
+            self._files.close()
+            self._files = None
+
+    def _carry_over(self, db: Db) -> restoring.Carried:
+        db.execute("BEGIN IMMEDIATE")
+        with db:
+            return restoring.carry_over(db, self.path)
 
     def _fault(self, error: sqlite3.Error) -> PennyError:
         fault = store_fault(self.path, error)

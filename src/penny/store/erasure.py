@@ -1,10 +1,13 @@
 """Removes a conversation from the store's rows, and then from the bytes of its files."""
 
+import sqlite3
+from collections.abc import Collection
 from contextlib import closing
 from pathlib import Path
 
-from penny.store import flags, history, recipes, schema
-from penny.store.connection import Db
+from penny.errors import PennyError
+from penny.store import conversations, flags, history, recipes, schema
+from penny.store.connection import Db, connect, is_corruption, store_fault
 
 
 def erase_rows(db: Db, conversation: int) -> None:
@@ -14,6 +17,7 @@ def erase_rows(db: Db, conversation: int) -> None:
     for statement in (
         f"INSERT OR IGNORE INTO deleted_requests {request_ids}",
         f"DELETE FROM last_used WHERE request_id IN ({request_ids})",
+        "DELETE FROM deltas WHERE turn IN (SELECT key FROM turns WHERE conversation = ?1)",
         "DELETE FROM turns WHERE conversation = ?1",
         "DELETE FROM frames WHERE conversation = ?1",
         "DELETE FROM pins WHERE conversation = ?1 AND (removed OR NOT is_global)",
@@ -27,10 +31,42 @@ def erase_rows(db: Db, conversation: int) -> None:
     flags.put(db, flags.SCRUB_NEEDED)
 
 
-def rewrite(db: Db, path: Path) -> None:
+def erase_drafts(db: Db, involving: str = "") -> None:
+    """The one with this id, and those being copied from it; by default all."""
+    for draft in conversations.drafts(db):
+        if involving in f"{draft.ancestors} {draft.id}":
+            erase_rows(db, draft.key)
+
+
+def erase_from_copy(path: Path, ids: Collection[str]) -> bool:
+    """For a store that a restore set aside. False if it is damaged, or no store that this Penny can write to."""
+    try:
+        _erase_from_copy(path, ids)
+    except (sqlite3.Error, PennyError) as error:
+        if isinstance(error, sqlite3.Error) and not is_corruption(error):
+            raise store_fault(path, error) from error
+        return False
+    return True
+
+
+def _erase_from_copy(path: Path, ids: Collection[str]) -> None:
+    version = schema.inspect(path)
+    with closing(connect(path, writable=True)) as db:
+        schema.migrate(db, version)
+        db.execute("BEGIN IMMEDIATE")
+        erase_drafts(db)
+        for conversation in (found for each in ids for found in conversations.select(db, "id = ?", each)):
+            db.execute("DELETE FROM pins WHERE conversation = ?", (conversation.key,))
+            erase_rows(db, conversation.key)
+        db.commit()
+        if flags.is_set(db, flags.SCRUB_NEEDED):
+            rewrite(db)
+            flags.clear(db, flags.SCRUB_NEEDED)
+        db.execute("PRAGMA journal_mode = DELETE")  # Empties the log, or fails if another program is reading.
+
+
+def rewrite(db: Db) -> None:
     """Deleted words linger in old segments of the index, and in the slack of pages that were once rearranged."""
-    for backup in schema.own_backups(path):
-        backup.unlink(missing_ok=True)
     db.execute("INSERT INTO words (words) VALUES ('optimize')")
     db.execute("VACUUM")
 

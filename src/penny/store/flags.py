@@ -5,11 +5,10 @@ from penny.store.connection import Db
 STARTER_NOTICE_SHOWN = "starter-notice-shown"
 # Text was deleted, and the files have not been rewritten since.
 SCRUB_NEEDED = "scrub-needed"
-
-
-def unfinished_fork(conversation: str) -> str:
-    """If a crash leaves it set, sending the same request again completes the copy."""
-    return f"unfinished-fork:{conversation}"
+# Followed by the id of a deleted conversation that the copies kept by restores may still hold.
+ERASE_FROM_COPIES = "erase:"
+# Followed by the name of a kept copy whose spending and request ids are in this store.
+CARRIED_FROM = "carried:"
 
 
 def put(db: Db, name: str) -> bool:
@@ -21,5 +20,13 @@ def is_set(db: Db, name: str) -> bool:
     return db.execute("SELECT 1 FROM flags WHERE name = ?", (name,)).fetchone() is not None
 
 
-def clear(db: Db, name: str) -> None:
-    db.execute("DELETE FROM flags WHERE name = ?", (name,))
+def starting(db: Db, prefix: str) -> list[str]:
+    """The rest of each name that starts so."""
+    return [
+        name.removeprefix(prefix)
+        for (name,) in db.execute("SELECT name FROM flags WHERE instr(name, ?) = 1", (prefix,))
+    ]
+
+
+def clear(db: Db, *names: str) -> None:
+    db.executemany("DELETE FROM flags WHERE name = ?", [(name,) for name in names])

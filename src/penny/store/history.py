@@ -29,9 +29,9 @@ def match_expression(term: str) -> str:
 
 def absorb(db: Db, conversation: Conversation, turn: Turn) -> Conversation:
     """Index a finished turn. Returns the conversation with its new totals, for the caller to save."""
+    if turn.exchange and turn.first_attempt:
+        conversation, turn = _keep_better(db, conversation, turn)
     exchange = turn.exchange
-    if exchange and turn.first_attempt:
-        conversation = _supersede(db, conversation, turn)
     key = key_range(conversation.key)[0] + conversation.passage_count
     rows: list[tuple[int, int, bool, int, int, int | None]] = []
     texts = []
@@ -80,17 +80,21 @@ def without(conversation: Conversation, turn: Turn) -> Conversation:
     return conversation
 
 
-def _supersede(db: Db, conversation: Conversation, retry: Turn) -> Conversation:
-    """Leave the earlier attempts out of later context. Returns the conversation with its new totals."""
-    for attempt in turns.standing_attempts(db, conversation.key, retry.first_attempt or 0):
-        if attempt.number != retry.number:
-            db.execute("UPDATE turns SET replaced = 1 WHERE key = ?", (attempt.key,))
-            db.execute(
-                "UPDATE passages SET salience = NULL WHERE key BETWEEN ? AND ? AND turn = ?",
-                (*key_range(conversation.key), attempt.number),
-            )
-            conversation = without(conversation, attempt)
-    return conversation
+def _keep_better(db: Db, conversation: Conversation, retry: Turn) -> tuple[Conversation, Turn]:
+    """Of a question's attempts, only the best stays in later context. Returns the new totals, and the retry."""
+    attempts = turns.standing_attempts(db, conversation.key, retry.first_attempt or 0)
+    earlier = [attempt for attempt in attempts if attempt.number != retry.number]
+    if any(attempt.exchange and attempt.merit > retry.merit for attempt in earlier):
+        db.execute("UPDATE turns SET replaced = 1 WHERE key = ?", (retry.key,))
+        return conversation, retry._replace(replaced=True)
+    for attempt in earlier:
+        db.execute("UPDATE turns SET replaced = 1 WHERE key = ?", (attempt.key,))
+        db.execute(
+            "UPDATE passages SET salience = NULL WHERE key BETWEEN ? AND ? AND turn = ?",
+            (*key_range(conversation.key), attempt.number),
+        )
+        conversation = without(conversation, attempt)
+    return conversation, retry
 
 
 class StoredHistory:

@@ -1,18 +1,21 @@
 """The append-only record of money: holds, how each ended, and running totals."""
 
 from datetime import date
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import msgspec
 
-from penny.core.budget import Total
-from penny.core.calendar import BudgetDay, budget_day
+from penny.core.budget import Scope, Total
+from penny.core.calendar import BudgetDay, Carry, budget_day
+from penny.core.charges import Charge
 from penny.core.pricing import Prices
 from penny.store.connection import Db
 from penny.v1 import assistant_pb2 as pb
 
-Kind = Literal["settled", "released", "unresolved"]
 Resolution = Literal["stated", "full", "estimated"]
+
+_CARRIES = msgspec.json.Decoder(tuple[Carry, ...])
 
 
 class Hold(NamedTuple):
@@ -25,50 +28,97 @@ class Hold(NamedTuple):
     micros: int
     prompt_bytes: int
     prices: Prices
+    scope: Scope = Scope()
 
 
 def today(db: Db, now_ms: int, *, remember: bool = False) -> BudgetDay:
-    row = db.execute("SELECT day, ends_ms, set_back_on FROM budget_day").fetchone()
-    previous = BudgetDay(date.fromisoformat(row[0]), row[1], date.fromisoformat(row[2])) if row else None
+    row = db.execute("SELECT day, ends_ms, carries FROM budget_day").fetchone()
+    previous = BudgetDay(date.fromisoformat(row[0]), row[1], _CARRIES.decode(row[2])) if row else None
     current = budget_day(now_ms, previous)
     if remember and current != previous:
-        values = current.day.isoformat(), current.ends_ms, current.set_back_on.isoformat()
+        values = current.day.isoformat(), current.ends_ms, msgspec.json.encode(current.carries).decode()
         db.execute("REPLACE INTO budget_day VALUES (1, ?, ?, ?)", values)
     return current
 
 
-def totals(db: Db, day: BudgetDay) -> list[Total]:
-    rows = db.execute(
-        """SELECT profile, iif(day > ?1, ?3, day) = ?1, sum(spent), sum(held), sum(unresolved) FROM totals
-        WHERE day >= ?2 AND iif(day > ?1, ?3, day) >= ?2 GROUP BY 1, 2""",
-        [each.isoformat() for each in (day.day, day.month_start, day.set_back_on)],
+def adopt_day(db: Db, day: str, ends_ms: int, carries: str) -> None:
+    """Take another copy's word for which day it is, if that copy was used later."""
+    db.execute(
+        "REPLACE INTO budget_day SELECT 1, ?1, ?2, ?3 "
+        "WHERE NOT EXISTS (SELECT 1 FROM budget_day WHERE day > ?1 AND ?3 = '[]')",
+        (day, ends_ms, carries),
     )
-    return list(map(Total._make, rows))
+
+
+def totals(db: Db, day: BudgetDay) -> list[Total]:
+    daily, monthly = day.counted_since(day.day), day.counted_since(day.month_start)
+    rows = db.execute(
+        f"""SELECT profile, (SELECT body FROM scopes WHERE key = scope), {_within(daily)},
+        sum(spent), sum(held), sum(unresolved) FROM totals WHERE {_within(monthly)} GROUP BY 1, scope, 3""",
+        [each.isoformat() for run in daily + monthly for each in run],
+    )
+    return [Total(profile, _scope(body), *figures) for profile, body, *figures in rows]
+
+
+def overrun_micros(db: Db, scope: Scope, model: str, prices: Prices, day: BudgetDay) -> int:
+    """The dearest of this month's turns that cost more than its hold, on this model at these prices."""
+    (micros,) = db.execute(
+        "SELECT max(micros) FROM overruns WHERE host = ? AND model = ? AND prices = ? AND day >= ?",
+        (scope.host, model, msgspec.msgpack.encode(prices), day.month_start.isoformat()),
+    ).fetchone()
+    return int(micros or 0)
 
 
 def take_hold(db: Db, hold: Hold) -> int:
-    values = *hold[:-1], msgspec.msgpack.encode(hold.prices)
-    return db.execute("INSERT INTO holds VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values).lastrowid or 0
+    stored = hold._asdict() | {
+        "prices": msgspec.msgpack.encode(hold.prices),
+        "scope": scope_key(db, msgspec.json.encode(hold.scope).decode()),
+    }
+    query = f"INSERT INTO holds ({', '.join(stored)}) VALUES (:{', :'.join(stored)})"
+    return db.execute(query, stored).lastrowid or 0
 
 
 def get_hold(db: Db, key: int | None) -> Hold:
-    *values, prices = db.execute(f"SELECT {', '.join(Hold._fields)} FROM holds WHERE key = ?", (key,)).fetchone()
-    return Hold._make([*values, msgspec.msgpack.decode(prices, type=Prices)])
+    *values, prices, scope = db.execute(
+        f"SELECT {', '.join(Hold._fields[:-1])}, body FROM holds JOIN scopes ON scopes.key = scope WHERE holds.key = ?",
+        (key,),
+    ).fetchone()
+    return Hold._make([*values, msgspec.msgpack.decode(prices, type=Prices), _scope(scope)])
 
 
-def end_hold(
-    db: Db,
-    hold: int | None,
-    kind: Kind,
-    charged: int,
-    at_ms: int,
-    usage: pb.Usage | None,
-    estimate: int | None,
-) -> None:
+def scope_key(db: Db, body: str) -> int:
+    if found := db.execute("SELECT key FROM scopes WHERE body = ?", (body,)).fetchone():
+        return int(found[0])
+    return db.execute("INSERT INTO scopes (body) VALUES (?)", (body,)).lastrowid or 0
+
+
+@lru_cache
+def _scope(body: str) -> Scope:
+    return msgspec.json.decode(body, type=Scope)
+
+
+def _within(runs: list[tuple[date, date]]) -> str:
+    return " OR ".join(["day BETWEEN ? AND ?"] * len(runs))
+
+
+def end_hold(db: Db, key: int | None, hold: Hold, charge: Charge, at_ms: int, estimate: int | None) -> None:
+    """A hold that has ended already keeps its entry: a restore brings those of turns that its backup saw running."""
+    usage = charge.usage
     tokens = (usage.input_tokens, usage.output_tokens, usage.cached_input_tokens) if usage else (None,) * 3
     db.execute(
-        "INSERT INTO entries VALUES (?, 1, ?, ?, ?, ?, ?, ?, ?)",
-        (hold, kind, charged, at_ms, estimate, *tokens),
+        "INSERT INTO entries VALUES (?, 1, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+        (key, charge.kind, charge.micros or 0, at_ms, estimate, *tokens),
+    )
+    if charge.overrun_micros:
+        note_overrun(
+            db, hold.scope.host, hold.model, msgspec.msgpack.encode(hold.prices), hold.day, charge.overrun_micros
+        )
+
+
+def note_overrun(db: Db, host: str, model: str, prices: bytes, day: str, micros: int) -> None:
+    db.execute(
+        "INSERT INTO overruns VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET micros = max(micros, excluded.micros)",
+        (host, model, prices, day, micros),
     )
 
 
@@ -99,10 +149,10 @@ def resolve(db: Db, kind: Resolution, charges: dict[int, int], at_ms: int) -> No
 def miscounted_days(db: Db) -> list[str]:
     """The days whose running totals differ from what the ledger's rows add up to."""
     rows = db.execute(
-        """SELECT day, profile, sum(coalesce(second.charged_micros, first.charged_micros, 0)),
+        """SELECT day, profile, scope, sum(coalesce(second.charged_micros, first.charged_micros, 0)),
             sum(iif(first.hold IS NULL, micros, 0)),
             sum(iif(first.kind = 'unresolved' AND second.hold IS NULL, micros, 0))
         FROM holds LEFT JOIN entries first ON first.hold = key AND first.step = 1
-        LEFT JOIN entries second ON second.hold = key AND second.step = 2 GROUP BY day, profile"""
+        LEFT JOIN entries second ON second.hold = key AND second.step = 2 GROUP BY day, profile, scope"""
     )
     return sorted({row[0] for row in set(rows) ^ set(db.execute("SELECT * FROM totals"))})

@@ -1,5 +1,6 @@
 """Facts and turns that the owner wants in every prompt."""
 
+from hashlib import blake2b
 from typing import NamedTuple
 
 from penny.errors import PennyError, Reason
@@ -43,12 +44,28 @@ def remove(db: Db, key: int) -> Pin:
     if row is None:
         raise PennyError(Reason.NOT_FOUND, f"there is no pin {key}. `penny pin` lists them.")
     pin = Pin._make(row)
+    if pin.is_global:
+        db.execute("INSERT OR IGNORE INTO removed_pins VALUES (?)", (_digest(pin.text),))
     if pin.turn and pin.conversation is None:  # It holds what is left of a deleted conversation.
         db.execute("DELETE FROM pins WHERE key = ?", (key,))
         flags.put(db, flags.SCRUB_NEEDED)
     else:
         db.execute("UPDATE pins SET removed = 1 WHERE key = ?", (key,))
     return pin
+
+
+def was_removed(db: Db, conversation: int, text: str) -> bool:
+    """`conversation` is 0 for a global pin, whose row may be gone."""
+    query = "SELECT 1 FROM pins WHERE removed AND text = ?2 AND iif(is_global, 0, conversation) = ?1"
+    found = db.execute(
+        f"{query} UNION ALL SELECT 1 FROM removed_pins WHERE ?1 = 0 AND digest = ?3",
+        (conversation, text, _digest(text)),
+    )
+    return found.fetchone() is not None and all(pin.text != text for pin in active(db, conversation))
+
+
+def _digest(text: str) -> bytes:
+    return blake2b(text.encode(), digest_size=16).digest()
 
 
 def text_of(db: Db, key: int) -> str:

@@ -6,11 +6,13 @@ import msgspec
 
 from penny.core.context import Prompt, Selection, render
 from penny.core.history import Span
+from penny.core.tokens import Gauge
 from penny.errors import PennyError, Reason
 from penny.store import conversations, pins
 from penny.store.connection import Db
 from penny.store.history import StoredHistory
 from penny.store.turns import Turn
+from penny.v1 import assistant_pb2 as pb
 
 # Spans as plain tuples, since SQLite hands `from_assistant` back as an integer.
 _Spans = list[tuple[int, int, int, int]]
@@ -30,17 +32,17 @@ class _Recipe(msgspec.Struct, array_like=True, tag=1):
     # Runs of consecutive turns, as first and last.
     recent: list[tuple[int, int]]
     recall: _Spans
+    estimated_tokens: int = 0
 
 
-def record(
-    db: Db, conversation: int, system: str, pin_ids: Sequence[int], selection: Selection
-) -> tuple[int | None, bytes]:
+def record(db: Db, conversation: int, system: str, pin_ids: Sequence[int], prompt: Prompt) -> tuple[int | None, bytes]:
     """Returns the turn's `frame` and `recipe`."""
+    selection = prompt.selection
     runs: list[tuple[int, int]] = []
     for turn in selection.recent:
         first = runs.pop()[0] if runs and runs[-1][1] == turn.number - 1 else turn.number
         runs.append((first, turn.number))
-    recipe = msgspec.msgpack.encode(_Recipe(runs, list(selection.recall)))
+    recipe = msgspec.msgpack.encode(_Recipe(runs, list(selection.recall), prompt.estimated_tokens))
     frame = _Frame(system, list(pin_ids), list(selection.summary))
     return (None if frame == _Frame() else _frame_key(db, conversation, msgspec.msgpack.encode(frame))), recipe
 
@@ -51,10 +53,7 @@ def rebuild(db: Db, turn: Turn) -> Prompt:
             Reason.NOT_FOUND, "this turn was imported, and an export does not hold the prompt that it was sent with."
         )
     recipe = msgspec.msgpack.decode(turn.recipe, type=_Recipe)
-    frame = _Frame()
-    if turn.frame is not None:
-        (body,) = db.execute("SELECT body FROM frames WHERE key = ?", (turn.frame,)).fetchone()
-        frame = msgspec.msgpack.decode(body, type=_Frame)
+    frame = _frame(db, turn)
     history = StoredHistory(db, conversations.get(db, turn.conversation))
     selection = Selection(
         recent=[exchange for run in recipe.recent for exchange in history.exchanges(*run)],
@@ -64,9 +63,36 @@ def rebuild(db: Db, turn: Turn) -> Prompt:
     return render(history, frame.system, [pins.text_of(db, pin) for pin in frame.pins], turn.text, selection)
 
 
+def system_sent(db: Db, turn: Turn) -> str:
+    return _frame(db, turn).system
+
+
+def gauge(db: Db, conversation: int, model: str, window_tokens: int) -> Gauge:
+    """From the newest of the last few turns whose prompt this model counted, or found too large."""
+    rows = db.execute(
+        "SELECT model, recipe, outcome FROM turns WHERE conversation = ? ORDER BY number DESC LIMIT 4", (conversation,)
+    )
+    for used, recipe, ended in rows:
+        if used == model and recipe and ended:
+            outcome = pb.Outcome.FromString(ended)
+            estimated = msgspec.msgpack.decode(recipe, type=_Recipe).estimated_tokens
+            if outcome.reason == "CONTEXT_OVERFLOW" and estimated:
+                return Gauge(max(1, window_tokens / estimated))
+            if outcome.usage.input_tokens:
+                return Gauge.of(outcome.usage.input_tokens, estimated)
+    return Gauge()
+
+
 def pins_in_use(db: Db) -> set[int]:
     frames = (msgspec.msgpack.decode(body, type=_Frame) for (body,) in db.execute("SELECT body FROM frames"))
     return {pin for frame in frames for pin in frame.pins}
+
+
+def _frame(db: Db, turn: Turn) -> _Frame:
+    if turn.frame is None:
+        return _Frame()
+    (body,) = db.execute("SELECT body FROM frames WHERE key = ?", (turn.frame,)).fetchone()
+    return msgspec.msgpack.decode(body, type=_Frame)
 
 
 def _frame_key(db: Db, conversation: int, body: bytes) -> int | None:

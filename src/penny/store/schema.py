@@ -25,20 +25,25 @@ def inspect(path: Path) -> int:
     if not path.exists():
         return 0
     with closing(connect(path, writable=False)) as db:
-        version, application, tables = db.execute(
-            "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_user_version, pragma_application_id"
-        ).fetchone()
-        if tables and application != APPLICATION_ID:
-            raise PennyError(Reason.STORE_FAULT, f"{path} is not a Penny store. Move it aside; it is untouched.")
-        if version > len(MIGRATIONS):
-            raise PennyError(
-                Reason.STORE_FAULT,
-                f"the store {path} has version {version}, from a newer Penny; this one knows up to "
-                f"{len(MIGRATIONS)}. Upgrade Penny. The store is untouched.",
-            )
+        version = version_of(db, path)
         if not _is_sealed(path) and (damage := find_damage(db)):
             raise corrupt_store(path, damage)
-        return int(version)
+        return version
+
+
+def version_of(db: Db, path: Path) -> int:
+    version, application, tables = db.execute(
+        "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_user_version, pragma_application_id"
+    ).fetchone()
+    if tables and application != APPLICATION_ID:
+        raise PennyError(Reason.STORE_FAULT, f"{path} is not a Penny store, and is untouched.")
+    if version > len(MIGRATIONS):
+        raise PennyError(
+            Reason.STORE_FAULT,
+            f"the store {path} has version {version}, from a newer Penny; this one knows up to "
+            f"{len(MIGRATIONS)}. Upgrade Penny. The store is untouched.",
+        )
+    return int(version)
 
 
 def seal(path: Path) -> None:
@@ -48,9 +53,16 @@ def seal(path: Path) -> None:
             replace_private_file(path.with_suffix(".seal"), _stamp(path))
 
 
+def unseal(path: Path) -> None:
+    """Writes go to the log first, so after a crash the file alone would still match its seal."""
+    path.with_suffix(".seal").unlink(missing_ok=True)
+
+
 def _is_sealed(path: Path) -> bool:
+    log = path.with_name(f"{path.name}-wal")
     with suppress(OSError):
-        return path.with_suffix(".seal").read_bytes() == _stamp(path).encode()
+        is_logged = log.exists() and log.stat().st_size
+        return not is_logged and path.with_suffix(".seal").read_bytes() == _stamp(path).encode()
     return False
 
 
@@ -64,12 +76,12 @@ def find_damage(db: Db, *, thorough: bool = False) -> str | None:
     return None if verdict == "ok" else " ".join(verdict.split())
 
 
-def migrate(db: Db, path: Path, version: int) -> None:
+def migrate(db: Db, version: int, backup: Path | None = None) -> None:
     """All the steps are one transaction, so a failure leaves a store that the older Penny still opens."""
     if version == len(MIGRATIONS):
         return
-    if version:
-        copy_store(db, backup_path(path, f"v{version}"))
+    if version and backup:
+        copy_store(db, backup)
     steps = "\n".join(step.read_text(encoding="utf-8") for step in MIGRATIONS[version:])
     try:
         db.executescript(
@@ -85,8 +97,9 @@ def backup_path(path: Path, label: str) -> Path:
 
 
 def own_backups(path: Path) -> list[Path]:
-    """Those made before a migration, and any that a crash left half made or half sent."""
-    return [found for label in ("v[0-9]*", "sending") for found in path.parent.glob(f"*{path.name}.{label}.backup*")]
+    """Those made before a migration, and any that a crash left half made, half sent or half restored."""
+    patterns = [f"*{path.name}.{label}.backup*" for label in ("v[0-9]*", "sending", "restoring")]
+    return list({found for pattern in (*patterns, f".{path.name}.*.partial*") for found in path.parent.glob(pattern)})
 
 
 def copy_store(db: Db, target: Path) -> None:

@@ -33,6 +33,7 @@ def best_passages(
     rows = db.execute(
         """SELECT key >> 32, turn, from_assistant, start, length FROM (
             SELECT rowid AS found, bm25(words) AS score FROM words WHERE words MATCH ? AND rowid BETWEEN ? AND ?
+            AND rowid >> 32 NOT IN (SELECT key FROM conversations WHERE is_draft)
             ORDER BY score, rowid DESC LIMIT ? OFFSET ?
         ) CROSS JOIN passages ON key = found ORDER BY score, key DESC""",
         (" ".join(map(match_expression, terms)), *keys, limit, start),

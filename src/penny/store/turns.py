@@ -48,6 +48,13 @@ class Turn(NamedTuple):
             return None
         return Exchange.of(self.number, self.text, self.answer, self.state)
 
+    @property
+    def merit(self) -> tuple[int, int]:
+        """A retry replaces an answer of no more merit. Among answers that were cut short, the longer is better."""
+        if self.state == pb.COMPLETED:
+            return 2, 0
+        return self.state == pb.TRUNCATED, len(self.answer)
+
     def message(self, *, for_archive: bool = False) -> pb.Turn:
         message = pb.Turn(
             number=self.number,
@@ -124,7 +131,8 @@ def find(db: Db, request_id: str) -> Turn | None:
     if db.execute("SELECT 1 FROM deleted_requests WHERE request_id = ?", (request_id,)).fetchone():
         raise PennyError(
             Reason.NOT_FOUND,
-            f"request '{request_id}' was deleted with its conversation, and its id stays used up.",
+            f"request '{request_id}' was deleted with its conversation, or is newer than a restored backup. Its id "
+            "stays used up.",
         )
     return None
 

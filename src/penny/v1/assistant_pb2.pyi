@@ -88,7 +88,8 @@ class SubmitRequest(_message.Message):
     """Continue the conversation that `penny-caller` last used, instead of naming one."""
     retry: _builtins.bool
     """Instead of `text`, ask an earlier turn again: the newest of `conversation`, or with
-    `continue_last` the caller's last. An answer with any text replaces it in later context.
+    `continue_last` the caller's last. It keeps that turn's system text, and replaces it in later
+    context unless it ends worse.
     """
     retry_of: _builtins.str
     """The same, for the turn with this request id. It needs neither `retry` nor a conversation."""
@@ -240,6 +241,7 @@ class Accepted(_message.Message):
     """The worst-case cost, held until the outcome."""
     context_chars: _builtins.int
     max_context_chars: _builtins.int
+    """The profile's bound, or less if the text is too dense for the model's window."""
     summarized_turns: _builtins.int
     """How many older turns were not sent whole, and reach the model only as extracts."""
     downloads_model: _builtins.bool
@@ -786,7 +788,7 @@ class ResolveHoldsRequest(_message.Message):
     FULL_FIELD_NUMBER: _builtins.int
     ESTIMATE_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
-    """A request id, or at least four characters that start one generated id."""
+    """A whole request id."""
     all: _builtins.bool
     stated_micros: _builtins.int
     full: _builtins.bool
@@ -1098,7 +1100,7 @@ class Turn(_message.Message):
     model: _builtins.str
     created_at_ms: _builtins.int
     replaced: _builtins.bool
-    """A retry has taken its place in later context."""
+    """Another attempt has taken its place in later context."""
     first_attempt: _builtins.int
     """For a retry, the number of the first attempt."""
     json_schema: _builtins.str
@@ -1670,6 +1672,73 @@ class BackupPiece(_message.Message):
 Global___BackupPiece: _TypeAlias = BackupPiece  # noqa: Y015
 
 @_typing.final
+class RestoreRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PATH_FIELD_NUMBER: _builtins.int
+    VALIDATE_ONLY_FIELD_NUMBER: _builtins.int
+    path: _builtins.str
+    """An absolute path, as the daemon sees it."""
+    validate_only: _builtins.bool
+    """Check it and fill the first three fields of the response, but change nothing."""
+    def __init__(
+        self,
+        *,
+        path: _builtins.str = ...,
+        validate_only: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["path", b"path", "validate_only", b"validate_only"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RestoreRequest: _TypeAlias = RestoreRequest  # noqa: Y015
+
+@_typing.final
+class RestoreResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONVERSATIONS_FIELD_NUMBER: _builtins.int
+    TURNS_FIELD_NUMBER: _builtins.int
+    LAST_USED_AT_MS_FIELD_NUMBER: _builtins.int
+    KEPT_PATH_FIELD_NUMBER: _builtins.int
+    CARRIED_MICROS_FIELD_NUMBER: _builtins.int
+    CARRIED_REQUEST_IDS_FIELD_NUMBER: _builtins.int
+    NOTICES_FIELD_NUMBER: _builtins.int
+    conversations: _builtins.int
+    """What the backup holds."""
+    turns: _builtins.int
+    last_used_at_ms: _builtins.int
+    kept_path: _builtins.str
+    """Where the old store is now; empty if there was none."""
+    carried_micros: _builtins.int
+    """What the old store had and the backup lacked."""
+    carried_request_ids: _builtins.int
+    @_builtins.property
+    def notices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What could not be carried over, and why."""
+
+    def __init__(
+        self,
+        *,
+        conversations: _builtins.int = ...,
+        turns: _builtins.int = ...,
+        last_used_at_ms: _builtins.int = ...,
+        kept_path: _builtins.str = ...,
+        carried_micros: _builtins.int = ...,
+        carried_request_ids: _builtins.int = ...,
+        notices: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["carried_micros", b"carried_micros", "carried_request_ids", b"carried_request_ids", "conversations", b"conversations", "kept_path", b"kept_path", "last_used_at_ms", b"last_used_at_ms", "notices", b"notices", "turns", b"turns"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RestoreResponse: _TypeAlias = RestoreResponse  # noqa: Y015
+
+@_typing.final
 class Pin(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1830,6 +1899,7 @@ class DeleteConversationResponse(_message.Message):
     DELETED_FIELD_NUMBER: _builtins.int
     FORKS_FIELD_NUMBER: _builtins.int
     GLOBAL_PINS_FIELD_NUMBER: _builtins.int
+    NOTICES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def deleted(self) -> Global___Conversation: ...
     @_builtins.property
@@ -1838,16 +1908,21 @@ class DeleteConversationResponse(_message.Message):
 
     @_builtins.property
     def global_pins(self) -> _containers.RepeatedCompositeFieldContainer[Global___Pin]: ...
+    @_builtins.property
+    def notices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Other places that may still hold it."""
+
     def __init__(
         self,
         *,
         deleted: Global___Conversation | None = ...,
         forks: _abc.Iterable[Global___Conversation] | None = ...,
         global_pins: _abc.Iterable[Global___Pin] | None = ...,
+        notices: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["deleted", b"deleted"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["deleted", b"deleted", "forks", b"forks", "global_pins", b"global_pins"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["deleted", b"deleted", "forks", b"forks", "global_pins", b"global_pins", "notices", b"notices"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -2273,7 +2348,7 @@ class StoredKey(_message.Message):
     IS_USED_FIELD_NUMBER: _builtins.int
     profile: _builtins.str
     is_used: _builtins.bool
-    """A profile of this name exists, and has no `api_key_command` to use instead."""
+    """A profile of this name exists at the key's address, and has no `api_key_command` to use instead."""
     def __init__(
         self,
         *,

@@ -145,6 +145,11 @@ class AssistantStub:
                 request_serializer=penny_dot_v1_dot_assistant__pb2.BackupRequest.SerializeToString,
                 response_deserializer=penny_dot_v1_dot_assistant__pb2.BackupPiece.FromString,
                 _registered_method=True)
+        self.Restore = channel.unary_unary(
+                '/penny.v1.Assistant/Restore',
+                request_serializer=penny_dot_v1_dot_assistant__pb2.RestoreRequest.SerializeToString,
+                response_deserializer=penny_dot_v1_dot_assistant__pb2.RestoreResponse.FromString,
+                _registered_method=True)
         self.DeleteConversation = channel.unary_unary(
                 '/penny.v1.Assistant/DeleteConversation',
                 request_serializer=penny_dot_v1_dot_assistant__pb2.DeleteConversationRequest.SerializeToString,
@@ -370,6 +375,14 @@ class AssistantServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Restore(self, request, context):
+        """Checks a backup, ends running turns as a shutdown does, and makes the backup the store. The old
+        store is kept aside, and its spending and used request ids are carried over.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def DeleteConversation(self, request, context):
         """Stops its running turn, then removes the text from every file that Penny keeps. Its spending
         stays in the ledger, and its request ids stay used up.
@@ -566,6 +579,11 @@ def add_AssistantServicer_to_server(servicer, server):
                     servicer.Backup,
                     request_deserializer=penny_dot_v1_dot_assistant__pb2.BackupRequest.FromString,
                     response_serializer=penny_dot_v1_dot_assistant__pb2.BackupPiece.SerializeToString,
+            ),
+            'Restore': grpc.unary_unary_rpc_method_handler(
+                    servicer.Restore,
+                    request_deserializer=penny_dot_v1_dot_assistant__pb2.RestoreRequest.FromString,
+                    response_serializer=penny_dot_v1_dot_assistant__pb2.RestoreResponse.SerializeToString,
             ),
             'DeleteConversation': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteConversation,
@@ -1184,6 +1202,33 @@ class Assistant:
             '/penny.v1.Assistant/Backup',
             penny_dot_v1_dot_assistant__pb2.BackupRequest.SerializeToString,
             penny_dot_v1_dot_assistant__pb2.BackupPiece.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Restore(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/penny.v1.Assistant/Restore',
+            penny_dot_v1_dot_assistant__pb2.RestoreRequest.SerializeToString,
+            penny_dot_v1_dot_assistant__pb2.RestoreResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -91,6 +91,10 @@ class AssistantStub:
     """Adds history from elsewhere. It charges nothing, and adds nothing that is already here."""
     Backup: _grpc.UnaryStreamMultiCallable[_assistant_pb2.BackupRequest, _assistant_pb2.BackupPiece]
     """Sends a consistent copy of the store: an SQLite file, in pieces."""
+    Restore: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.RestoreRequest, _assistant_pb2.RestoreResponse]
+    """Checks a backup, ends running turns as a shutdown does, and makes the backup the store. The old
+    store is kept aside, and its spending and used request ids are carried over.
+    """
     DeleteConversation: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.DeleteConversationRequest, _assistant_pb2.DeleteConversationResponse]
     """Stops its running turn, then removes the text from every file that Penny keeps. Its spending
     stays in the ledger, and its request ids stay used up.
@@ -187,6 +191,10 @@ class AssistantAsyncStub(AssistantStub):
     """Adds history from elsewhere. It charges nothing, and adds nothing that is already here."""
     Backup: _aio.UnaryStreamMultiCallable[_assistant_pb2.BackupRequest, _assistant_pb2.BackupPiece]  # type: ignore[assignment]
     """Sends a consistent copy of the store: an SQLite file, in pieces."""
+    Restore: _aio.UnaryUnaryMultiCallable[_assistant_pb2.RestoreRequest, _assistant_pb2.RestoreResponse]  # type: ignore[assignment]
+    """Checks a backup, ends running turns as a shutdown does, and makes the backup the store. The old
+    store is kept aside, and its spending and used request ids are carried over.
+    """
     DeleteConversation: _aio.UnaryUnaryMultiCallable[_assistant_pb2.DeleteConversationRequest, _assistant_pb2.DeleteConversationResponse]  # type: ignore[assignment]
     """Stops its running turn, then removes the text from every file that Penny keeps. Its spending
     stays in the ledger, and its request ids stay used up.
@@ -400,6 +408,16 @@ class AssistantServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_assistant_pb2.BackupPiece], _abc.AsyncIterator[_assistant_pb2.BackupPiece]]:
         """Sends a consistent copy of the store: an SQLite file, in pieces."""
+
+    @_abc_1.abstractmethod
+    def Restore(
+        self,
+        request: _assistant_pb2.RestoreRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_assistant_pb2.RestoreResponse, _abc.Awaitable[_assistant_pb2.RestoreResponse]]:
+        """Checks a backup, ends running turns as a shutdown does, and makes the backup the store. The old
+        store is kept aside, and its spending and used request ids are carried over.
+        """
 
     @_abc_1.abstractmethod
     def DeleteConversation(

@@ -1,7 +1,6 @@
 """Write a consistent copy of the store, even while turns run. It holds neither keys nor config.
 
-To restore it: run `penny daemon stop`, remove penny.db-wal and penny.db-shm if they are there, and copy it over
-penny.db. Spending and request ids since the backup are then forgotten.
+`penny restore` makes it the store again.
 
 Examples:
   penny backup ~/penny-backup.db

@@ -38,6 +38,8 @@ def run(arguments: argparse.Namespace) -> int:
         print_json(done)
         return 0
     note(f"Deleted {label(done.deleted)}.")
+    for notice in done.notices:
+        warn(notice)
     for copy in done.forks:
         warn(f"the fork {label(copy)} still holds some of its text: `penny delete {copy.id}` removes that.")
     for pin in done.global_pins:
