@@ -119,9 +119,18 @@ def test_a_client_that_leaves_while_its_admission_waits_for_the_store(penny, pro
     ):
         blocker.execute("BEGIN IMMEDIATE")
         call = AssistantStub(channel).Submit(pb.SubmitRequest(request_id="r", text="hi"))
-        AssistantStub(channel).GetStatus(pb.GetStatusRequest())
-        call.cancel()
-    assert (penny.ask(request_id="r").ending[0], len(provider.calls), penny.today()) == ("COMPLETED", 1, (20, 0, 0))
+
+        def is_being_admitted():
+            """Replay refuses an unknown id at once, but waits for one whose admission has begun."""
+            replay = AssistantStub(channel).Replay(pb.ReplayRequest(request_id="r"), timeout=0.5)
+            return replay.code() == grpc.StatusCode.DEADLINE_EXCEEDED
+
+        eventually(is_being_admitted)
+        assert call.cancel()
+    # Nothing submits it again, so only the client that left can have started it.
+    assert penny.replay("r").ending[0] == "COMPLETED"
+    assert len(provider.calls) == 1
+    assert penny.today() == (20, 0, 0)
 
 
 def test_a_cancellation_at_each_step_of_admission(home, provider):
