@@ -38,11 +38,32 @@ def test_the_presets_are_as_listed():
         assert f"| `{preset.name}` | `{preset.protocol}` | `{preset.base_url}` |" in page("providers")
 
 
-def test_the_promises_name_real_tests_and_the_limits_are_the_codes():
+def test_the_promises_name_real_tests():
     tests = "".join(path.read_text() for path in (ROOT / "tests").glob("test_*.py"))
     named = re.findall(r"`((?:test_|Test)\w+)`", page("guarantees"))
     assert len(named) >= 7
     assert [name for name in named if not re.search(rf"^(def )?{name}\b", tests, re.MULTILINE)] == []
-    for name, value in vars(limits).items():
-        if name.startswith("MAX_"):
-            assert (f"{value // 2**20} MiB" if name.endswith("BYTES") else f"{value:,}") in page("guarantees"), name
+
+
+LIMIT_ROWS = {
+    "MAX_TEXT_CHARS": "A turn, system text",
+    "MAX_NAME_CHARS": "A request id",
+    "MAX_SCHEMA_CHARS": "A JSON Schema",
+    "MAX_REASONING_CHARS": "A turn's reasoning",
+    "MAX_RPC_BYTES": "One RPC message",
+    "MAX_DELTA_CHARS": "One event to a client",
+    "MAX_PROVIDER_FRAME_BYTES": "One event from a provider",
+    "MAX_IMPORT_ITEM_CHARS": "An import",
+    "MAX_IMPORT_ITEM_VALUES": "JSON keys and values",
+    "MAX_IMPORT_USELESS_ITEMS": "Skipped or repeated items",
+    "MAX_IMPORT_ZIP_RATIO": "A zip",
+    "MAX_PAGE_SIZE": "A page of a list",
+}
+
+
+@pytest.mark.parametrize("name", [name for name in vars(limits) if name.startswith("MAX_")])
+def test_each_limit_is_in_its_own_row_as_the_code_has_it(name):
+    value = getattr(limits, name)
+    (stated,) = re.findall(rf"^\| {LIMIT_ROWS[name]}[^|]*\|(.*)\|$", page("guarantees"), re.MULTILINE)
+    expected = f"{value // 2**20} MiB" if name.endswith("BYTES") else f"{value:,}"
+    assert expected in re.findall(r"\d+(?:,\d{3})*(?: MiB)?", stated)

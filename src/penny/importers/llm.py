@@ -8,7 +8,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from penny.importers.transcript import Item, Said, Skipped, time_ms, transcript
+from penny.importers.jsonstream import check_size
+from penny.importers.transcript import Item, Said, skipped, time_ms, transcript
+from penny.limits import MAX_IMPORT_ITEM_CHARS
 
 _CHAIN = """WITH RECURSIVE chain(hash, parent_hash, role) AS (
     SELECT hash, parent_hash, role FROM messages WHERE hash = ?
@@ -18,18 +20,24 @@ _CHAIN = """WITH RECURSIVE chain(hash, parent_hash, role) AS (
 
 def read(path: Path, progress: Callable[[float], None]) -> Iterator[Item]:
     with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as db:
-        log = _Log(db)
+        db.execute("PRAGMA temp_store = MEMORY")  # A large sort would put text in the system's temporary folder.
+        file_bytes = db.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()[0]
+        # A computed column can make a value of any size, though no stored one is larger than its file.
+        db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, min(file_bytes, 4 * MAX_IMPORT_ITEM_CHARS))
+        log = _Log(db, file_bytes + MAX_IMPORT_ITEM_CHARS)
         for number, thread in enumerate(log.ids):
             progress(number / len(log.ids))
             try:
                 yield log.conversation(thread)
-            except (ValueError, TypeError, LookupError, AttributeError):
-                yield Skipped(thread, "its rows are not as llm writes them")
+            except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
+                yield skipped(thread, "its rows are not as llm writes them")
 
 
 class _Log:
-    def __init__(self, db: sqlite3.Connection) -> None:
-        db.text_factory = lambda data: data.decode(errors="replace")
+    def __init__(self, db: sqlite3.Connection, max_bytes: int) -> None:
+        """`max_bytes` bounds the text of one conversation, which can name one stored fragment any number of times."""
+        self._max_bytes = self._bytes_left = max_bytes
+        db.text_factory = self._decode
         db.row_factory = lambda cursor, row: dict(zip((column[0] for column in cursor.description), row, strict=True))
         self._db = db
         self._tables = {row["name"] for row in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
@@ -46,6 +54,7 @@ class _Log:
         self.ids = sorted(map(str, self._threads.keys() | self._responses.keys()))
 
     def conversation(self, identity: str) -> Item:
+        self._bytes_left = self._max_bytes
         system, older = "", []
         for key in self._responses[identity]:
             if key not in self._newer_ids:
@@ -55,7 +64,10 @@ class _Log:
                 older.append(Said(True, self._with_fragments("prompt", row), at_ms))
                 older.append(Said(False, row["response"] or "", at_ms, row["model"] or "", row.get("reasoning") or ""))
         thread, newer = self._threads.get(identity, {}), []
-        for message in reversed(self._db.execute(_CHAIN, (thread["tip_message_hash"],)).fetchall()) if thread else ():
+        has_chain = thread and "messages" in self._tables  # A view of that name could run for ever.
+        for message in (
+            reversed(self._db.execute(_CHAIN, (thread["tip_message_hash"],)).fetchall()) if has_chain else ()
+        ):
             said = self._said(message)
             if message["role"] == "system":
                 system = said.text
@@ -68,9 +80,16 @@ class _Log:
         created_ms = older[0].at_ms if older else time_ms(thread.get("datetime_utc"))
         return transcript(f"llm:{identity}", "", created_ms, _timed(older + newer[repeated:]), system)
 
+    def _decode(self, data: bytes) -> str:
+        self._bytes_left -= len(data)
+        if self._bytes_left < 0:
+            raise sqlite3.DataError("one conversation has far more text than the whole file")
+        return data.decode(errors="replace")
+
     def _said(self, message: dict[str, Any]) -> Said:
         texts: dict[str, str] = defaultdict(str)
         for part in self._rows("parts", "*", "WHERE message_hash = ? ORDER BY position", message["hash"]):
+            check_size(part["payload"] or "", "a part")
             payload = json.loads(part["payload"] or "{}")
             pieces = (
                 p["literal"] if "literal" in p else self._fragment(p["fragment"]) for p in payload.get("text_ref", ())

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from penny.client import Client
 from penny.importers.transcript import Item, Skipped
-from penny.limits import MAX_RPC_BYTES
+from penny.limits import MAX_NAME_CHARS, MAX_RPC_BYTES
 from penny.v1 import assistant_pb2 as pb
 
 _BATCH_BYTES = 128 * 1024
@@ -67,14 +67,15 @@ class Sender:
 def _stretches(whole: pb.ImportPart) -> Iterator[tuple[pb.ImportPart, int]]:
     conversation = whole.conversation if whole.HasField("conversation") else None
     part, weight = pb.ImportPart(conversation=conversation), _TURN_WEIGHT
+    heading_weight = whole.conversation.ByteSize()
     for turn in whole.turns:
         if weight >= _BATCH_BYTES:
-            yield part, weight
+            yield part, weight + heading_weight
             part, weight = pb.ImportPart(conversation=conversation), 0
         part.turns.append(turn)
         weight += turn.ByteSize() + _TURN_WEIGHT
     part.pins.extend(whole.pins)
-    yield part, weight + sum(pin.ByteSize() for pin in whole.pins)
+    yield part, weight + heading_weight + sum(pin.ByteSize() for pin in whole.pins)
 
 
 def _identity(part: pb.ImportPart) -> str:
@@ -82,4 +83,4 @@ def _identity(part: pb.ImportPart) -> str:
 
 
 def _label(part: pb.ImportPart) -> str:
-    return part.conversation.name or part.conversation.title or _identity(part) or "a global pin"
+    return (part.conversation.name or part.conversation.title or _identity(part) or "a global pin")[:MAX_NAME_CHARS]

@@ -1,13 +1,20 @@
 """What the readers share: a list of messages made into turns."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
 from typing import NamedTuple, TypeVar
 
-from penny.limits import MAX_NAME_CHARS
+from penny.limits import MAX_NAME_CHARS, MAX_TEXT_CHARS
 from penny.v1 import assistant_pb2 as pb
 
 NO_TEXT = "[no text]"
+
+# Far more than a title keeps. A long one would be sent again with each stretch of its conversation.
+_MAX_TITLE_CHARS = 10_000
+# A question, an answer and reasoning, each at the limit of a text. Sending more would only make copies of it.
+_MAX_TURN_CHARS = 3 * MAX_TEXT_CHARS
+_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 
 _Node = TypeVar("_Node")
 
@@ -18,6 +25,11 @@ class Skipped(NamedTuple):
 
 
 Item = pb.ImportPart | Skipped
+
+
+def skipped(what: str, why: str) -> Skipped:
+    """For text from the file: every skip is kept until the end, so each must be small."""
+    return Skipped(what[:MAX_NAME_CHARS], why[:MAX_NAME_CHARS])
 
 
 class Said(NamedTuple):
@@ -37,9 +49,11 @@ def transcript(origin: str, title: str, created_ms: int, messages: Iterable[Said
                 exchanges.append(([], []))
             exchanges[-1][not said.is_user].append(said)
     if not exchanges:
-        return Skipped(title or origin, "it has no text")
-    part = pb.ImportPart(conversation=pb.Conversation(origin=_name(origin), title=_joined([title])))
+        return skipped(title or origin, "it has no text")
+    part = pb.ImportPart(conversation=pb.Conversation(origin=_name(origin), title=_joined([title[:_MAX_TITLE_CHARS]])))
     for number, (asked, answered) in enumerate(exchanges, 1):
+        if sum(len(said.text) + len(said.reasoning) for said in (*asked, *answered)) > _MAX_TURN_CHARS:
+            return skipped(title or origin, f"its turn {number} is too large")
         answer = _joined(said.text for said in answered)
         part.turns.add(
             number=number,
@@ -80,7 +94,7 @@ def time_ms(when: str | float | None) -> int:
 def _joined(texts: Iterable[str]) -> str:
     # JSON can hold half a character, which nothing else can.
     text = "\n\n".join(text for text in texts if text.strip())
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace") if _HALF_CHARACTER.search(text) else text
 
 
 def _name(text: str) -> str:

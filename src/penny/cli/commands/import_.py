@@ -7,6 +7,7 @@ Examples:
 """
 
 import argparse
+import ctypes
 import gc
 import json
 from dataclasses import asdict
@@ -20,6 +21,8 @@ from penny.importers import sources
 from penny.importers.sending import Sender, Tally
 
 _LISTED = 20
+# From glibc's malloc.h.
+_M_ARENA_MAX = -8
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,6 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     gc.enable()
+    _share_one_heap()
     sender, fault = Sender(connect()), None
     for path in arguments.files:
         try:
@@ -49,6 +53,12 @@ def run(arguments: argparse.Namespace) -> int:
         raise fault
     is_useless = tally.skipped and not (tally.conversations or tally.turns or tally.already_here)
     return Reason.INVALID_INPUT.exit_code if is_useless else 0
+
+
+def _share_one_heap() -> None:
+    """glibc reserves 64 MiB of addresses for each of gRPC's threads, which under `ulimit -v` starves the import."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)
 
 
 def _report(tally: Tally) -> None:
