@@ -20,15 +20,19 @@ Control characters are always shown on a terminal as visible signs, such as `␛
 `--json` prints the [RPC's](rpc.md) messages as proto3 JSON, one a line, with snake_case names, zero values, and
 integers as numbers. A cost or usage that is unknown is absent.
 
-- A first word that is a command is that command. A lone word that nearly spells one gets a suggestion. Scripts
-  should write `penny ask --no-stdin -- "$TEXT"`.
+- A first word that is a command is that command. Unquoted words that only read as one, such as `penny lsit` or
+  llm's `penny keys set work`, get a suggestion, and neither they nor piped input are sent. A question in quotes,
+  or after `penny ask`, is sent. Scripts should write `penny ask --no-stdin -- "$TEXT"`.
+- `-f` takes the unbroken run of existing regular files after it, so `penny -f src/*.py "Compare these"` sends them
+  all, and names them. A folder, any other word, an option or `--` ends the run.
 - Options go before or after the text, not in the middle of it.
 - "Last used" is kept apart for callers with and without a controlling terminal, and editors move neither. So a cron
   job never captures your `-c`.
-- `--id` and `-n` match exactly. Elsewhere, four or more characters of a generated id will do.
-- Ctrl-C stops the turn that this command submitted. When it only follows a turn, Ctrl-C leaves that running, as
-  does closing the terminal.
-- Files and piped input must be UTF-8. A BOM is dropped, and every line ending becomes LF.
+- `--id` and `-n` match exactly. Elsewhere, four or more characters of a generated id will do. `delete` and
+  `budget resolve` cannot be undone, so they take that only on a terminal, where you confirm what it matched.
+- Ctrl-C stops the turn that this command started. When it only follows a turn, as with an `--id` that is already
+  running, Ctrl-C leaves that running. Closing the terminal stops no turn.
+- Files and piped input must be UTF-8, and a BOM is dropped. Piped text keeps its line endings; a file's become LF.
 
 | Exit code | Meaning |
 |---|---|

@@ -143,7 +143,7 @@ def test_piped_input_joins_the_arguments(shared):
     shared.ok(stdin="alone\n")
     shared.ok("--no-stdin", "only this", stdin="")
     assert [call.texts[0] for call in shared.provider.calls] == [
-        "line one\nline two\n\nExplain",
+        "line one\r\nline two\r\n\nExplain",
         "alone\n",
         "only this",
     ]

@@ -1,9 +1,12 @@
 """What a person sees, in a pseudo-terminal."""
 
 import json
+import signal
+from pathlib import Path
 
 import pytest
 
+from tests.support.home import eventually
 from tests.support.provider import Gate, answer, chunk, http_error
 from tests.support.terminal import Terminal
 
@@ -175,3 +178,48 @@ def test_chat_leaves_other_conversations_and_other_clients_turns_as_they_are(pen
         chat.enter("more")
         chat.wait_for("Hello there.")
     assert provider.calls[1].texts[0] == "In French."
+
+
+def test_retry_in_chat_asks_the_message_that_was_refused(penny, provider):
+    with Terminal(penny, "chat", rows=50) as chat:
+        chat.enter("first")
+        chat.wait_for("Hello there.")
+        penny.configure(limits={"per_turn": 0.000001})
+        chat.enter("second")
+        chat.wait_for("penny: ")
+        penny.configure()
+        for answers in (2, 3):
+            chat.enter("/retry")
+            chat.wait_for("Hello there.", times=answers)
+    assert [call.texts[::2] for call in provider.calls] == [["first"], ["first", "second"], ["first", "second"]]
+
+
+def test_a_command_typed_into_chat_is_sent_only_after_a_space(penny, provider):
+    with Terminal(penny, "chat", rows=50, columns=200) as chat:
+        chat.enter("penny key set work sk-secret")
+        chat.wait_for("penny key set PROFILE")
+        chat.enter(" models list")
+        chat.wait_for("Hello there.")
+    assert [call.texts for call in provider.calls] == [[" models list"]]
+
+
+@pytest.mark.parametrize("ending", [None, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+def test_the_editors_file_is_in_pennys_folder_and_does_not_stay(penny, ending):
+    editor, told = penny.scratch / "editor", penny.scratch / "told"
+    editor.write_text(f'#!/bin/sh\ncp "$1" "$1.swp"\necho "$1" > {told}.new\nmv {told}.new {told}\nread line\nexit 1\n')
+    editor.chmod(0o700)
+    with Terminal(penny, "chat", EDITOR=str(editor), VISUAL="") as chat:
+        chat.enter("zebra", then="\x18\x05")
+        eventually(lambda: chat.read() or told.exists())
+        assert Path(told.read_text().strip()).is_relative_to(penny.path)
+        assert len(penny.files_holding("zebra")) == 2
+        if ending:
+            chat.process.send_signal(ending)
+            assert chat.wait() == -ending
+        else:
+            chat.type("\r")
+            eventually(lambda: chat.read() or not any((penny.path / "drafts").iterdir()))
+    if ending == signal.SIGKILL:
+        with Terminal(penny, "chat") as chat:
+            chat.wait_for("context")
+    assert penny.files_holding("zebra") == []

@@ -4,43 +4,47 @@ import contextlib
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from typing import Self
 
 from penny.cli.output import complain, note, warn
 from penny.cli.terminal import TerminalView
 from penny.cli.views import JsonView, View
-from penny.client import Client, EventStream, PennyError, Reason
+from penny.client import Client, EventStream, PennyError
 from penny.money import dollars
 from penny.v1 import assistant_pb2 as pb
 
 EXIT_CODES = {pb.COMPLETED: 0, pb.FAILED: 1, pb.STOPPED: 5, pb.INTERRUPTED: 5, pb.TRUNCATED: 6}
 EXIT_CTRL_C = 130
-_STOP_RETRY_S = 0.02
 
 
-def follow(client: Client, stream: EventStream, *, as_json: bool, raw: bool, is_ours: bool) -> int:
-    """`is_ours` makes Ctrl-C stop the turn. Otherwise it only leaves."""
+def follow(client: Client, stream: EventStream, *, as_json: bool, raw: bool, has_new_id: bool) -> int:
+    """`has_new_id` means a Submit whose id was unused just before. Ctrl-C stops only a turn that it started."""
     view = JsonView() if as_json else TerminalView(raw=raw) if sys.stdout.isatty() else View()
-    with _stop_on_ctrl_c(client, stream.request_id, is_ours) as pressed, contextlib.closing(view):
+    with _CtrlC(client, stream.request_id, may_be_ours=has_new_id) as ctrl_c, contextlib.closing(view):
         for event in stream:
             if event.HasField("accepted"):
-                announce(event.accepted, is_new=stream.replayed is False, is_replayed=bool(stream.replayed))
+                announce(stream, event.accepted, has_new_id)
+                ctrl_c.decide(is_ours=_started_it(stream, has_new_id))
                 _await_model(client, event.accepted)
             view.show(event)
     # With the cursor past the end there was no outcome to read, and stopping a finished turn only reports it.
     outcome = stream.outcome or client.stop(stream.request_id).outcome
     _report(stream.accepted or pb.Accepted(), outcome, stream.request_id, with_footer=view.is_for_person)
-    return EXIT_CTRL_C if pressed.is_set() and outcome.state == pb.STOPPED else EXIT_CODES[outcome.state]
+    return EXIT_CTRL_C if ctrl_c.was_pressed and outcome.state == pb.STOPPED else EXIT_CODES[outcome.state]
 
 
-def announce(accepted: pb.Accepted, *, is_new: bool, is_replayed: bool) -> None:
-    if is_replayed:
-        note(f"penny: replaying request {accepted.request_id}; nothing new is generated.")
-    if is_new:
+def announce(stream: EventStream, accepted: pb.Accepted, has_new_id: bool) -> None:
+    if _started_it(stream, has_new_id):
         if accepted.created_name:
             note(f"penny: started a new conversation named '{accepted.created_name}'.")
         for notice in accepted.notices:
             warn(notice)
+    elif stream.replayed:
+        note(f"penny: replaying request {accepted.request_id}; nothing new is generated.")
+
+
+def _started_it(stream: EventStream, has_new_id: bool) -> bool:
+    return stream.replayed is False or (has_new_id and stream.resubmitted)
 
 
 def cost_text(outcome: pb.Outcome) -> str:
@@ -79,29 +83,42 @@ def _footer(accepted: pb.Accepted, outcome: pb.Outcome) -> str:
     return " · ".join(filter(None, facts))
 
 
-@contextlib.contextmanager
-def _stop_on_ctrl_c(client: Client, request_id: str, is_enabled: bool) -> Iterator[threading.Event]:
-    """The first Ctrl-C asks for a stop, and the stream goes on to its outcome. A second one leaves at once."""
-    pressed, left = threading.Event(), threading.Event()
+class _CtrlC:
+    """On our own turn the first Ctrl-C asks for a stop, and the stream goes on to its outcome. Any other leaves.
 
-    def stop() -> None:
-        while not left.is_set():
-            try:
-                client.stop(request_id)
-                return
-            except PennyError as error:
-                if error.reason != Reason.NOT_FOUND:
-                    return
-                left.wait(_STOP_RETRY_S)  # The stop overtook its own Submit.
+    One that comes before the daemon has said whose turn it is waits for that answer.
+    """
 
-    def on_ctrl_c(*_: object) -> None:
+    def __init__(self, client: Client, request_id: str, *, may_be_ours: bool) -> None:
+        self.was_pressed = False
+        self._client = client
+        self._request_id = request_id
+        self._is_ours = None if may_be_ours else False
+
+    def __enter__(self) -> Self:
+        self._previous = signal.signal(signal.SIGINT, self._on_signal)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        signal.signal(signal.SIGINT, self._previous)
+
+    def decide(self, *, is_ours: bool) -> None:
+        self._is_ours = is_ours
+        if self.was_pressed:
+            self._act()
+
+    def _on_signal(self, *_: object) -> None:
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        pressed.set()
-        threading.Thread(target=stop, daemon=True).start()
+        self.was_pressed = True
+        if self._is_ours is not None:
+            self._act()
 
-    previous = signal.signal(signal.SIGINT, on_ctrl_c if is_enabled else signal.default_int_handler)
-    try:
-        yield pressed
-    finally:
-        left.set()
-        signal.signal(signal.SIGINT, previous)
+    def _act(self) -> None:
+        if not self._is_ours:
+            raise KeyboardInterrupt
+        threading.Thread(target=self._stop, daemon=True).start()
+
+    def _stop(self) -> None:
+        # The event stream reports a lost daemon.
+        with contextlib.suppress(PennyError):
+            self._client.stop(self._request_id)

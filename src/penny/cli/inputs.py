@@ -6,7 +6,7 @@ import select
 import sys
 from pathlib import Path
 
-from penny.cli.output import note
+from penny.cli.output import counted, note
 from penny.cli.parsing import add_text
 from penny.client.files import MAX_TEXT_BYTES, decode_text, inlined, read_text_file
 
@@ -15,12 +15,16 @@ _SILENCE_S = 1.5
 
 def add_inputs(parser: argparse.ArgumentParser) -> None:
     add_text(parser, "the question; piped input comes before it")
-    parser.add_argument("-f", "--file", action="append", default=[], metavar="FILE", help="include a text file")
+    meaning = "include a text file, and the files named straight after it"
+    parser.add_argument("-f", "--file", action="append", default=[], metavar="FILE", help=meaning)
     parser.add_argument("--no-stdin", action="store_true", help="do not read standard input")
 
 
 def gather_text(arguments: argparse.Namespace) -> str:
-    parts = [inlined(name, read_text_file(Path(name))) for name in arguments.file if name != "-"]
+    names = [name for name in arguments.file if name != "-"]
+    parts = [inlined(name, read_text_file(Path(name))) for name in names]
+    if arguments.has_file_run:
+        note(f"penny: including {counted(len(names), 'file')}: {', '.join(names)}.")
     if "-" in arguments.file or (not arguments.no_stdin and sys.stdin and not sys.stdin.isatty()):
         parts.append(read_standard_input("; --no-stdin skips it"))
     parts.append(" ".join(arguments.text))
@@ -39,4 +43,4 @@ def read_standard_input(hint: str = "") -> str:
             data += chunk
         else:
             break
-    return decode_text(bytes(data), "standard input")
+    return decode_text(bytes(data), "standard input", keep_line_endings=True)

@@ -8,7 +8,7 @@ import sys
 from typing import NoReturn
 
 from penny import __version__
-from penny.cli.catalog import COMMANDS, suggestion
+from penny.cli.catalog import COMMANDS
 from penny.cli.deferral import defer_unused_imports
 from penny.cli.output import complain
 from penny.cli.parsing import ask_hint, load_command, parse, usage_error
@@ -59,25 +59,16 @@ def _dispatch(words: list[str]) -> int:
         words = ["help"]
     is_named = bool(words) and words[0] in COMMANDS
     name = words[0] if is_named else "ask"
-    if not is_named:
-        _refuse_if(suggestion([word for word in words if word not in ("--json", "--all")]))
     if name not in ("acp", "chat"):  # These run on asyncio.
         defer_unused_imports()
     command, parser = load_command(name)
-    arguments = parse(name, parser, words[is_named:])
-    if not is_named and "--" not in words and 0 < len(arguments.text) <= 2 and arguments.text[0] in COMMANDS:
-        _refuse_if(" ".join(arguments.text))  # Its options came first.
+    arguments = parse(name, parser, words[is_named:], is_named=is_named)
     try:
         return int((arguments.act if COMMANDS[name] else command.run)(arguments) or 0)
     except PennyError as error:
         if error.reason == Reason.NOT_FOUND and name != "ask" and not COMMANDS[name] and "".join(words[1:]).isalpha():
             error.message += f" {ask_hint(name)}"
         raise
-
-
-def _refuse_if(meant: str | None) -> None:
-    if meant:
-        raise usage_error(f"did you mean `penny {meant}`? To send this as a question, start with `penny ask`.")
 
 
 def _check_decodable(words: list[str]) -> None:

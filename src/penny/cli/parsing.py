@@ -1,15 +1,20 @@
 """Builds each command's parser, and the options that commands share."""
 
 import argparse
+import os
+import re
 from collections.abc import Callable
 from importlib import import_module
 from types import ModuleType
 from typing import NoReturn
 
-from penny.cli.catalog import COMMANDS, nearly
+from penny.cli.catalog import COMMANDS
+from penny.cli.lookalikes import command_advice, nearly, option_advice
 from penny.errors import PennyError, Reason
 
 HELP_WIDTH = 100
+# -f or --file, perhaps after -c, and the value if that is in the same word.
+_FILE_OPTION = re.compile(r"-c?f(.*)|--file(=.*)?", re.DOTALL)
 
 
 def usage_error(message: str) -> PennyError:
@@ -22,11 +27,13 @@ class Parser(argparse.ArgumentParser):
         typed = message.partition("invalid choice: '")[2].partition("'")[0]
         if meant := [each for each in COMMANDS[name] if typed and nearly(typed.lower(), each)]:
             raise usage_error(f"did you mean `penny {name} {meant[0]}`?")
+        if typed and COMMANDS[name]:  # What was typed may be a key.
+            message = f"the commands of `penny {name}` are {', '.join(COMMANDS[name])}"
         if name == "ask":
             hint += " Quote a question that has a word starting with a dash, or put `--` before it."
-        elif "unrecognized arguments" in message or "invalid" in message:
+        elif typed or message.startswith(("unknown option", "too many")) or "invalid" in message:
             hint += f" {ask_hint(name)}"
-        raise usage_error(f"{message}. {hint}")
+        raise usage_error(f"{message}{'' if message.endswith(('.', '?')) else '.'} {hint}")
 
 
 def ask_hint(command: str) -> str:
@@ -55,14 +62,52 @@ def load_command(name: str) -> tuple[ModuleType, Parser]:
     return module, parser
 
 
-def parse(name: str, parser: Parser, words: list[str]) -> argparse.Namespace:
+def parse(name: str, parser: Parser, words: list[str], *, is_named: bool) -> argparse.Namespace:
     """Options come before or after a text. One in the middle, as in `what does wc -c do`, is probably part of it."""
-    if COMMANDS[name] or parser.get_default("text") is None:
-        return parser.parse_args(words)
-    end = words.index("--") if "--" in words else len(words)
-    arguments = parser.parse_args(words[:end])
-    arguments.text = [*arguments.text, *words[end + 1 :]]
+    takes_text = not COMMANDS[name] and parser.get_default("text") is not None
+    end = words.index("--") if takes_text and "--" in words else len(words)
+    spelled_out = _with_file_runs(words[:end]) if parser.get_default("file") == [] else words[:end]
+    arguments, surplus = parser.parse_known_args(spelled_out)
+    arguments.has_file_run = len(spelled_out) > end
+    if not is_named and (advice := command_advice(arguments.text, is_likely=_follows_json(words))):
+        raise usage_error(f"{advice} Nothing was sent. To send this as a question, start with `penny ask`.")
+    if surplus:
+        _refuse_surplus(name, parser, surplus)
+    if takes_text:
+        arguments.text = [*arguments.text, *words[end + 1 :]]
     return arguments
+
+
+def _follows_json(words: list[str]) -> bool:
+    """Most commands take --json, so one that comes straight after it is meant as a command."""
+    return len(words) > 1 and words[0] == "--json" and words[1] in COMMANDS
+
+
+def _with_file_runs(words: list[str]) -> list[str]:
+    """The shell turns `-f *.py` into one -f and many names. Each regular file of that run gets its own -f."""
+    result: list[str] = []
+    awaits_value = is_in_run = False
+    for word in words:
+        if awaits_value:
+            awaits_value = False
+        elif option := _FILE_OPTION.fullmatch(word):
+            awaits_value, is_in_run = not any(option.groups()), True
+        elif is_in_run and not word.startswith("-") and os.path.isfile(word):  # noqa: PTH113 (Path's fails on a long word)
+            result.append("-f")
+        else:
+            is_in_run = False
+        result.append(word)
+    return result
+
+
+def _refuse_surplus(name: str, parser: Parser, surplus: list[str]) -> NoReturn:
+    """Names an option, but never a value, which may be a key."""
+    option = next((found[0] for word in surplus if (found := re.match(r"--[\w-]+|-[A-Za-z]", word))), None)
+    if option is None:
+        parser.error("too many arguments, or an option in the middle of them")
+    if name in ("ask", "chat") and (advice := option_advice(option)):
+        parser.error(f"unknown option {option}: {advice}")
+    parser.error(f"unknown option {option}")
 
 
 def add_subcommand(

@@ -1,6 +1,7 @@
 """Questions to the person at the terminal. They go to standard error, and piped answers work too."""
 
 import getpass
+import os
 import sys
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -36,6 +37,18 @@ def ask_secret(question: str) -> str:
 
 def confirm(question: str, default: bool) -> bool:
     return ask(f"{question} (y/n)", "y" if default else "n").lower() in ("y", "yes")
+
+
+def can_confirm() -> bool:
+    """Whether a person would both see a question and answer it."""
+    return os.isatty(0) and os.isatty(2)
+
+
+def unseen_prefix(typed: str, whole_id: str) -> Exception:
+    return usage_error(
+        f"'{typed}' is only the start of an id, and this cannot be undone, so nothing was changed. "
+        f"If you mean {whole_id}, give that whole id."
+    )
 
 
 def choose(question: str, options: dict[str, str], default: str = "", *, allow_other: bool = False) -> str:

@@ -2,14 +2,17 @@
 
 import argparse
 import os
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
+from penny.cli.cleanup import cleaning_up
 from penny.cli.parsing import usage_error
-from penny.paths import Paths
+from penny.paths import Paths, open_private
+
+_DESCRIPTORS = Path("/proc/self/fd")
 
 
 def add_force(parser: argparse.ArgumentParser) -> None:
@@ -23,15 +26,42 @@ def new_private_file(path: Path, may_replace: bool) -> Iterator[BinaryIO]:
         raise usage_error(f"{path} is one of Penny's own files. Choose another name.")
     if target.exists() and not (may_replace and target.is_file()):
         raise usage_error(f"{path} exists. Choose another name{', or add --force' if target.is_file() else ''}.")
-    try:
-        descriptor, draft = tempfile.mkstemp(dir=target.parent, prefix=".penny-")
-    except OSError as error:
-        raise usage_error(f"cannot write in {target.parent}: {error.strerror}.") from None
-    try:
+    draft = target.with_name(f".penny-{os.urandom(8).hex()}")
+    with cleaning_up(partial(_remove, draft)):
+        try:
+            nameless = _open_nameless(target.parent)
+            descriptor = open_private(draft, os.O_WRONLY | os.O_EXCL) if nameless is None else nameless
+        except OSError as error:
+            raise usage_error(f"cannot write in {target.parent}: {error.strerror}.") from None
         with os.fdopen(descriptor, "wb") as file:
             yield file
             file.flush()
             os.fsync(descriptor)
-        Path(draft).replace(target)
-    finally:
-        Path(draft).unlink(missing_ok=True)
+            if nameless is None:
+                draft.replace(target)
+            elif may_replace and target.exists():  # A link cannot replace a file.
+                _give_name(nameless, draft)
+                draft.replace(target)
+            else:
+                _give_name(nameless, target)
+
+
+def _open_nameless(folder: Path) -> int | None:
+    """A file that not even SIGKILL can leave behind. None where the system or the file system has no such thing."""
+    if hasattr(os, "O_TMPFILE") and _DESCRIPTORS.is_dir():
+        with suppress(OSError):
+            return os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o600)
+    return None
+
+
+def _give_name(descriptor: int, path: Path) -> None:
+    try:
+        # The path is absolute, so src_dir_fd is unused. Without one, Python does not follow the link in /proc.
+        os.link(_DESCRIPTORS / str(descriptor), path, src_dir_fd=descriptor)
+    except OSError as error:
+        raise usage_error(f"cannot write {path}: {error.strerror}.") from None
+
+
+def _remove(draft: Path) -> None:
+    with suppress(OSError):
+        draft.unlink()

@@ -66,6 +66,8 @@ class Cursor:
         self.last_seq = request.after_seq
         # Whether a Submit met an existing execution. None until the daemon has answered.
         self.replayed: bool | None = None
+        # Whether that answer was to a Submit sent again, which may have met the execution that it began itself.
+        self.resubmitted = False
         self.accepted: pb.Accepted | None = None
         self.outcome: pb.Outcome | None = None
         self._first_request = request
@@ -79,6 +81,7 @@ class Cursor:
     def _note_metadata(self, metadata: dict[str, Any]) -> None:
         if self.replayed is None and "penny-replayed" in metadata:
             self.replayed = metadata["penny-replayed"] == "true"
+            self.resubmitted = self._failures > 0
 
     def _advance(self, event: pb.Event) -> None:
         if event.seq != self.last_seq + 1:

@@ -12,19 +12,21 @@ MAX_TEXT_BYTES = 4 * MAX_TEXT_CHARS
 def read_text_file(path: Path) -> str:
     try:
         with path.open("rb") as file:
-            return decode_text(file.read(MAX_TEXT_BYTES + 1), str(path))
+            return decode_text(file.read(MAX_TEXT_BYTES + 1), str(path), keep_line_endings=False)
     except OSError as error:
         raise PennyError(Reason.INVALID_INPUT, f"cannot read {path}: {error.strerror}.") from None
 
 
-def decode_text(data: bytes, name: str) -> str:
+def decode_text(data: bytes, name: str, *, keep_line_endings: bool) -> str:
     too_large = PennyError(Reason.INPUT_TOO_LARGE, f"{name} is past the limit of {MAX_TEXT_CHARS} characters.")
     if len(data) > MAX_TEXT_BYTES:
         raise too_large
     try:
-        text = data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+        text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise _not_text(name, f"is not UTF-8 text (at byte {error.start})") from None
+    if not keep_line_endings:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
     if "\0" in text:
         raise _not_text(name, "is binary, not UTF-8 text")
     if len(text) > MAX_TEXT_CHARS:
@@ -34,7 +36,7 @@ def decode_text(data: bytes, name: str) -> str:
 
 def inlined(name: str, text: str) -> str:
     """The text under its name, in a fence that nothing in it can close."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
+    fence = "`" * max((len(run[0]) + 1 for run in re.finditer("`{3,}", text)), default=3)
     body = text.removesuffix("\n")
     return f"{name}:\n{fence}\n{body}\n{fence}"
 

@@ -10,8 +10,9 @@ from prompt_toolkit.document import Document
 from prompt_toolkit.history import InMemoryHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 
-from penny.cli.chat import slash
+from penny.cli.chat import drafts, slash
 from penny.cli.chat.state import Chat
+from penny.cli.lookalikes import chat_advice
 from penny.cli.output import complain, note
 from penny.cli.session import profile_names
 from penny.client import PennyError
@@ -29,7 +30,6 @@ def converse(chat: Chat) -> None:
         history=InMemoryHistory(list(dict.fromkeys(asked))[::-1]),
         completer=_SlashCompleter(chat),
         key_bindings=_key_bindings(),
-        enable_open_in_editor=True,
         enable_suspend=True,
         tempfile_suffix=".md",
         prompt_continuation="  ",
@@ -52,6 +52,8 @@ def _handle(chat: Chat, text: str) -> None:
         slash.run(chat, command[1], command[2] or "")
     elif text.strip() in ("exit", "quit"):
         chat.is_over = True
+    elif advice := chat_advice(text):
+        complain(f"{advice} To send it as text, put a space before it.")
     elif text.strip():
         chat.submit(text=text)
 
@@ -62,6 +64,10 @@ def _key_bindings() -> KeyBindings:
     @bindings.add("escape", "enter")
     def add_line(event: KeyPressEvent) -> None:
         event.current_buffer.insert_text("\n")
+
+    @bindings.add("c-x", "c-e")
+    def open_editor(event: KeyPressEvent) -> None:
+        drafts.edit(event.current_buffer)
 
     return bindings
 

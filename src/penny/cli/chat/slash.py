@@ -46,12 +46,15 @@ def _profile(chat: Chat, name: str) -> None:
 
 
 def _retry(chat: Chat, profile: str) -> None:
-    chat.submit(retry=True, conversation=_begun(chat), profile=profile or chat.profile)
+    if chat.refused_text:
+        chat.submit(text=chat.refused_text, profile=profile or chat.profile)
+    else:
+        chat.submit(retry=True, conversation=_begun(chat), profile=profile or chat.profile)
 
 
 def _fork(chat: Chat, turn: str) -> None:
     copy = fork(chat.client, _begun(chat), _number(turn) if turn else None)
-    chat.conversation = copy.id
+    chat.conversation, chat.refused_text = copy.id, ""
     note(f"Now in {label(copy)}, a fork at turn {copy.turn_count}.")
 
 
@@ -110,7 +113,7 @@ def _number(text: str) -> int:
 COMMANDS = {
     "/new": Command(Chat.switch, "[NAME]", "start a new conversation, or open the one of that name"),
     "/profile": Command(_profile, "[PROFILE]", "switch profile, or list them"),
-    "/retry": Command(_retry, "[PROFILE]", "ask the last question again"),
+    "/retry": Command(_retry, "[PROFILE]", "ask the last question again, even if it was refused"),
     "/stop": Command(_stop, "", "stop a turn that was started elsewhere"),
     "/fork": Command(_fork, "[TURN]", "go on in a copy of this conversation"),
     "/pin": Command(_pin, "[TEXT | TURN]", "keep a fact or a turn in every prompt, or list the pins"),

@@ -20,6 +20,8 @@ class Chat:
         self.system = system
         # An id, a name that its first turn will create, or empty for a new conversation.
         self.conversation = ""
+        # The last message, if the daemon did not take it. The store has no turn for /retry to find.
+        self.refused_text = ""
         self.is_over = False
         self._raw = raw
         self._first_choices = profile, system
@@ -27,6 +29,7 @@ class Chat:
     def switch(self, name: str) -> None:
         """A new conversation starts as the chat did. An existing one keeps its own profile and system text."""
         self.conversation, self.profile, self.system = "", None, None
+        self.refused_text = ""
         if not (name and self.open(name)):
             self.profile, self.system = self._first_choices
             note("A new conversation.")
@@ -53,7 +56,7 @@ class Chat:
     def _attach(self, turn: pb.Turn) -> None:
         print_question(turn)
         try:
-            follow(self.client, self.client.replay(turn.request_id), as_json=False, raw=self._raw, is_ours=False)
+            follow(self.client, self.client.replay(turn.request_id), as_json=False, raw=self._raw, has_new_id=False)
         except KeyboardInterrupt:
             note("That turn was started elsewhere, and goes on. /stop ends it.")
 
@@ -61,10 +64,11 @@ class Chat:
         here: TurnOptions = {"conversation": self.conversation, "profile": self.profile, "system": self.system}
         stream = self.client.submit(**here | options)
         try:
-            follow(self.client, stream, as_json=False, raw=self._raw, is_ours=True)
+            follow(self.client, stream, as_json=False, raw=self._raw, has_new_id=True)
         finally:
             if stream.accepted:
                 self.conversation = stream.accepted.conversation
+            self.refused_text = "" if stream.accepted else options.get("text", "")
         say()
 
     def preview(self) -> pb.PreviewContextResponse:

@@ -3,6 +3,7 @@
 Examples:
   penny "Why is the sky blue?"
   penny -c "And at sunset?"
+  penny -f src/*.py "Which of these does the parsing?"
   git diff | penny -s "Write commit messages." "Describe this change"
   penny ask --no-stdin --id nightly-42 -- "$QUESTION"    # generates once, however often it runs
 """
@@ -13,8 +14,8 @@ from pathlib import Path
 from penny.cli import parsing
 from penny.cli.follow import announce, follow
 from penny.cli.inputs import add_inputs, gather_text
-from penny.cli.session import connect
-from penny.client import Client, EventStream
+from penny.cli.session import connect, locate_request
+from penny.client import Client, EventStream, PennyError, Reason
 from penny.client.files import read_text_file
 
 
@@ -55,10 +56,11 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def deliver(client: Client, stream: EventStream, arguments: argparse.Namespace) -> int:
+    has_new_id = arguments.id is None or not _is_used(client, arguments.id)
     if not arguments.detach:
-        return follow(client, stream, as_json=arguments.json, raw=arguments.raw, is_ours=True)
+        return follow(client, stream, as_json=arguments.json, raw=arguments.raw, has_new_id=has_new_id)
     event = next(iter(stream))
-    announce(event.accepted, is_new=not stream.replayed, is_replayed=bool(stream.replayed))
+    announce(stream, event.accepted, has_new_id)
     if arguments.json:
         from penny.cli.protojson import print_json
 
@@ -66,3 +68,13 @@ def deliver(client: Client, stream: EventStream, arguments: argparse.Namespace) 
     else:
         print(stream.request_id)
     return 0
+
+
+def _is_used(client: Client, request_id: str) -> bool:
+    """Asked before the Submit, because one that is sent again after a lost connection is a replay either way."""
+    try:
+        return locate_request(client, request_id) == request_id
+    except PennyError as error:
+        if error.reason == Reason.DAEMON_UNREACHABLE:
+            raise
+        return False  # Whatever else is wrong with the id, Submit says it better.

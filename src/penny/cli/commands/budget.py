@@ -1,5 +1,7 @@
 """Show the limits, what counts against them, and the holds whose cost is unknown.
 
+`resolve` takes the start of an id only on a terminal, where you see what it matched and confirm.
+
 Examples:
   penny budget
   penny budget resolve 3fa9 --amount 0.02    # as the provider's dashboard shows it
@@ -9,10 +11,13 @@ Examples:
 import argparse
 
 from penny.cli import parsing
-from penny.cli.output import counted, say, warn
+from penny.cli.output import counted, note, say, warn
 from penny.cli.protojson import print_json
+from penny.cli.questions import can_confirm, confirm, unseen_prefix
 from penny.cli.session import connect
 from penny.cli.tables import bar, print_table
+from penny.client import Client
+from penny.ids import abbreviates
 from penny.limits import MAX_PAGE_SIZE
 from penny.money import WARNING_SHARE, counted_micros, dollars
 from penny.v1 import assistant_pb2 as pb
@@ -36,10 +41,15 @@ def configure(parser: parsing.Parser) -> None:
     charge.add_argument("--estimate", action="store_true", help="charge an estimate from the stored text")
 
 
-def _show(arguments: argparse.Namespace) -> None:
-    budget, *more = connect().pages(pb.GetBudgetRequest(page_size=MAX_PAGE_SIZE), pb.Budget)
+def _whole_budget(client: Client) -> pb.Budget:
+    budget, *more = client.pages(pb.GetBudgetRequest(page_size=MAX_PAGE_SIZE), pb.Budget)
     budget.unresolved_holds.extend(hold for page in more for hold in page.unresolved_holds)
     budget.next_page_token = ""
+    return budget
+
+
+def _show(arguments: argparse.Namespace) -> None:
+    budget = _whole_budget(connect())
     meters = {"daily": budget.daily, "monthly": budget.monthly}
     for own in budget.profiles:
         meters |= {f"{own.profile} {name}": getattr(own, name) for name in ("daily", "monthly") if own.HasField(name)}
@@ -77,13 +87,32 @@ def _print_holds(holds: list[pb.UnresolvedHold]) -> None:
     say("Close them with `penny budget resolve (ID | --all) (--amount DOLLARS | --full | --estimate)`.")
 
 
+def _whole_id(client: Client, typed: str) -> str:
+    holds = _whole_budget(client).unresolved_holds
+    matches = [hold for hold in holds if abbreviates(typed, hold.request_id)]
+    if not matches or any(hold.request_id == typed for hold in holds):
+        return typed
+    hold, *others = matches
+    if others:
+        raise parsing.usage_error(f"several holds start with '{typed}'. Give a whole id, from `penny budget`.")
+    if not can_confirm():
+        raise unseen_prefix(typed, hold.request_id)
+    facts = f"{hold.day}, {hold.profile}, {dollars(hold.hold_micros)}"
+    if not confirm(f"Close the hold of {hold.request_id} ({facts}) for good?", False):
+        note("Nothing was closed.")
+        raise SystemExit(1)
+    return hold.request_id
+
+
 def _resolve(arguments: argparse.Namespace) -> None:
-    request = pb.ResolveHoldsRequest(all=True) if arguments.all else pb.ResolveHoldsRequest(request_id=arguments.id)
+    client, request = connect(), pb.ResolveHoldsRequest(all=True)
+    if not arguments.all:
+        request = pb.ResolveHoldsRequest(request_id=_whole_id(client, arguments.id))
     if arguments.amount is not None:
         request.stated_micros = arguments.amount
     else:
         setattr(request, "full" if arguments.full else "estimate", True)
-    done = connect().call(request, pb.ResolveHoldsResponse)
+    done = client.call(request, pb.ResolveHoldsResponse)
     if arguments.json:
         print_json(done)
     else:

@@ -11,6 +11,7 @@ import gc
 import os
 
 from penny.cli import parsing
+from penny.cli.cleanup import cleaning_up
 from penny.cli.output import note
 from penny.cli.session import connect, locate_conversation
 
@@ -25,6 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if not (os.isatty(0) and os.isatty(1)):
         raise parsing.usage_error("chat needs a terminal. In a script or a pipe, use `penny ask`.")
+    from penny.cli.chat import drafts
     from penny.cli.chat.loop import converse
     from penny.cli.chat.slash import KEYS
     from penny.cli.chat.state import Chat
@@ -35,5 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
     note(f"{KEYS} /help has more.")
     if conversation:
         chat.open(conversation)
-    converse(chat)
+    drafts.discard()
+    with cleaning_up(drafts.discard):
+        converse(chat)
     return 0

@@ -1,17 +1,18 @@
 """Delete a conversation from every file that Penny keeps. What it cost stays in the ledger.
 
+The start of an id will do only on a terminal and without --yes, where you see what it matched and confirm.
+
 Examples:
   penny delete 3fa9
   penny delete kitchen --yes
 """
 
 import argparse
-import os
 
 from penny.cli import parsing
 from penny.cli.output import note, warn
 from penny.cli.protojson import print_json
-from penny.cli.questions import confirm
+from penny.cli.questions import can_confirm, confirm, unseen_prefix
 from penny.cli.session import connect, locate_conversation
 from penny.cli.transcript import label
 from penny.v1 import assistant_pb2 as pb
@@ -26,10 +27,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     client = connect()
     conversation = locate_conversation(client, arguments.conversation)
+    found = client.call(pb.ListTurnsRequest(conversation=conversation, last=1), pb.ListTurnsResponse).conversation
+    if arguments.conversation not in (found.id, found.name) and (arguments.yes or not can_confirm()):
+        raise unseen_prefix(arguments.conversation, found.id)
     if not arguments.yes:
-        if not os.isatty(0):
+        if not can_confirm():
             raise parsing.usage_error("deleting cannot be undone, and there is no terminal to ask. Add --yes.")
-        found = client.call(pb.ListTurnsRequest(conversation=conversation, last=1), pb.ListTurnsResponse).conversation
         if not confirm(f"Delete {label(found)} ({found.title}; turns: {found.turn_count}) for good?", False):
             note("Nothing was deleted.")
             return 1

@@ -28,13 +28,14 @@ def configure(parser: parsing.Parser) -> None:
         command.add_argument("name", metavar="PROFILE", help="the profile that it belongs to")
     # Taken only to be refused, since argparse would print it back.
     store.add_argument("surplus", nargs="*", help=argparse.SUPPRESS)
+    store.add_argument("--value", help=argparse.SUPPRESS)
 
 
 def _set(arguments: argparse.Namespace) -> None:
-    if arguments.surplus:
+    if arguments.surplus or arguments.value is not None:
         raise parsing.usage_error("other users can see a command's arguments. Leave the key out, to be asked for it.")
     is_typed = sys.stdin.isatty()
-    key = ask_secret("API key") if is_typed else read_standard_input().strip().partition("\n")[0]
+    key = ask_secret("API key") if is_typed else next(iter(read_standard_input().strip().splitlines()), "")
     if connect().call(pb.SetKeyRequest(profile=arguments.name, key=key), pb.StoredKey).is_used:
         note(f"Stored the key for '{arguments.name}'.")
     else:

@@ -24,9 +24,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     client = connect()
     conversation = locate_conversation(client, arguments.conversation)
+    before = client.call(pb.ListTurnsRequest(conversation=conversation, last=1), pb.ListTurnsResponse).conversation
     renamed = client.call(pb.RenameConversationRequest(conversation=conversation, name=arguments.name), pb.Conversation)
     if arguments.json:
         print_json(renamed)
     else:
         note(f"Conversation {renamed.id} " + (f"is now '{renamed.name}'." if renamed.name else "now has no name."))
+    if before.name not in ("", renamed.name):
+        note(f"Its name was '{before.name}'.")
     return 0

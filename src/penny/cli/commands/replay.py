@@ -22,4 +22,4 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     client = connect()
     stream = client.replay(locate_request(client, arguments.id), arguments.after)
-    return follow(client, stream, as_json=arguments.json, raw=arguments.raw, is_ours=False)
+    return follow(client, stream, as_json=arguments.json, raw=arguments.raw, has_new_id=False)
