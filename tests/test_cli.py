@@ -217,3 +217,13 @@ def test_cron_finds_the_terminals_daemon_in_the_xdg_folders(home):
         assert str(user / ".local/share/penny/penny.sock") in home.ok("daemon", "status", env=cron)
     finally:
         home.ok("daemon", "stop", env=cron)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_other_users_cannot_read_the_question_in_the_list_of_processes(shared):
+    shared.provider.script(answer("one", gate := Gate()))
+    asking = shared.popen("a private question")
+    read_until(asking.stdout, "one")
+    assert Path(f"/proc/{asking.pid}/cmdline").read_bytes().strip(b"\0 ") == b"penny"
+    gate.open()
+    asking.communicate()

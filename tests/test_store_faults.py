@@ -14,7 +14,7 @@ from penny.errors import Reason
 from penny.paths import EXIT_CANNOT_START
 from penny.store.schema import MIGRATIONS
 from penny.v1 import assistant_pb2 as pb
-from tests.support.home import eventually, refusal
+from tests.support.home import eventually, program, refusal
 from tests.support.provider import Gate, answer
 
 OLD_STORES = Path(__file__).with_name("stores")
@@ -49,7 +49,8 @@ class SmallFileSystem:
 @pytest.fixture(params=[FileSizeLimit, SmallFileSystem])
 def disk(request, home):
     is_mounted = request.param is SmallFileSystem
-    if is_mounted and subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m,mode=700", "tmpfs", home.path]).returncode:
+    options = "-t", "tmpfs", "-o", "size=4m,mode=700", "tmpfs", home.path
+    if is_mounted and subprocess.run([program("mount"), *options]).returncode:
         pytest.skip("this user cannot mount a file system")
     home.configure()
     yield request.param(home.start())

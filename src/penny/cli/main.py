@@ -7,6 +7,8 @@ import os
 import sys
 from typing import NoReturn
 
+from setproctitle import setproctitle
+
 from penny import __version__
 from penny.cli.catalog import COMMANDS
 from penny.cli.deferral import defer_unused_imports
@@ -19,6 +21,7 @@ EXIT_CLOSED_PIPE = 141
 
 
 def run() -> NoReturn:
+    _hide_arguments()
     gc.disable()  # Nothing that imports create is garbage. Commands that live long turn it back on.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
@@ -28,6 +31,12 @@ def run() -> NoReturn:
     with contextlib.suppress(OSError):
         sys.stderr.flush()
     os._exit(code)  # Tearing gRPC down would add a quarter to the run.
+
+
+def _hide_arguments() -> None:
+    """Every user of the machine can read a process's arguments, and they hold the question."""
+    os.environ.setdefault("SPT_NOENV", "1")
+    setproctitle("penny")
 
 
 def _exit_code(words: list[str]) -> int:

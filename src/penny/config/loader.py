@@ -31,6 +31,8 @@ from penny.money import MICROS_PER_DOLLAR
 
 BUILT_IN_PROFILES: dict[str, dict[str, Any]] = {"local": {"protocol": "local", "model": STARTER_MODEL}}
 
+# A processor can take many minutes to read a long prompt.
+_PROTOCOL_DEFAULTS: dict[str, dict[str, Any]] = {"local": {"first_output_timeout_s": 3600}}
 _ADDRESS_KEYS = {"base_url", "preset"}
 # The name of a header or a query field that may hold a credential.
 _CREDENTIAL = re.compile("auth|key|token|secret|sig|code|cookie", re.IGNORECASE)
@@ -185,7 +187,9 @@ def _profile(lineage: list[str], tables: dict[str, dict[str, Any]], stored_keys:
             merged, key_owner = _without_credentials(merged), ancestor
         merged |= own
     name = lineage[0]
-    settings = _check(merged, ProfileSettings, f"profiles.{name}")
+    settings = _check(
+        _PROTOCOL_DEFAULTS.get(str(merged.get("protocol")), {}) | merged, ProfileSettings, f"profiles.{name}"
+    )
     try:
         return Profile(name, settings, *_address(settings), key_owner)
     except ValueError as error:

@@ -10,6 +10,7 @@ Examples:
 import argparse
 
 from penny.cli import parsing
+from penny.cli.chat import drafts
 from penny.cli.output import note, warn
 from penny.cli.protojson import print_json
 from penny.cli.questions import can_confirm, confirm, unseen_prefix
@@ -37,6 +38,7 @@ def run(arguments: argparse.Namespace) -> int:
             note("Nothing was deleted.")
             return 1
     done = client.call(pb.DeleteConversationRequest(conversation=conversation), pb.DeleteConversationResponse)
+    drafts.discard()
     if arguments.json:
         print_json(done)
         return 0
