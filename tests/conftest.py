@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from penny.local.models import STARTER_MODEL, locate, needs_download
-from penny.local.runtime import LocalModels
+from penny.config.presets import STARTER_MODEL
 from penny.paths import model_cache
+from penny.providers.embedded.models import locate, needs_download
+from penny.providers.embedded.runtime import LocalModels
 from tests.support.home import Home
 from tests.support.provider import Provider
 

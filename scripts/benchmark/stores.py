@@ -6,12 +6,12 @@ from contextlib import closing
 from itertools import accumulate
 from pathlib import Path
 
-from penny.core.charges import Report
-from penny.core.events import COMPLETED, Delta
-from penny.core.pricing import FREE
-from penny.engine.settlement import Conclusion, settle
+from penny.budget.charges import Report
+from penny.budget.pricing import FREE
+from penny.model.events import COMPLETED, Delta
 from penny.store import conversations, ledger, turns
 from penny.store.connection import connect
+from penny.turns.settlement import Conclusion, settle
 from penny.v1 import assistant_pb2 as pb
 
 _SYLLABLES = [first + second for first in "bdfgklmnprstvz" for second in "aeiou"]

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import httpx
 
-from penny.config.keys import KeyFolder
 from penny.config.loader import ConfigFile
-from penny.config.routes import Router
-from penny.core.context import Message
-from penny.providers.protocol import Call
+from penny.context.assemble import Message
+from penny.providers.resolve.keys import KeyFolder
+from penny.providers.resolve.routes import Router
 from penny.providers.runner import Generation
+from penny.providers.wire.decoding import Call
 from penny.v1 import assistant_pb2 as pb
 
 

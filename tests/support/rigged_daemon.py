@@ -19,8 +19,8 @@ def clock():
 
 def deliver_before_commit():
     """Breaks the second promise on purpose, to show that the crash campaign notices."""
-    from penny.engine.journal import Journal
     from penny.store import turns
+    from penny.turns.journal import Journal
 
     async def write_behind(journal, going_on):
         rows = []
@@ -35,7 +35,7 @@ def deliver_before_commit():
 
 def buggy_decoder():
     """A bug whose exception quotes the provider's text."""
-    from penny.providers.openai_chat import ChatDecoder
+    from penny.providers.wire.openai_chat import ChatDecoder
 
     feed = ChatDecoder.feed
 
@@ -48,7 +48,7 @@ def buggy_decoder():
 
 
 def _in_fork(fault):
-    from penny.engine import forking
+    from penny.manage import forking
 
     go_on = forking._go_on
     forking._go_on = lambda request, copy, last, db: fault() if copy.turn_count else go_on(request, copy, last, db)
@@ -67,9 +67,9 @@ def fail_in_fork():
 
 def next_migration():
     """The store's next version, as a later release would have it."""
-    from penny.store import schema
+    from penny.store import versions
 
-    schema.MIGRATIONS.append(SCRATCH / "next.sql")
+    versions.MIGRATIONS.append(SCRATCH / "next.sql")
 
 
 if __name__ == "__main__":

@@ -7,8 +7,9 @@ from urllib.parse import unquote
 
 from acp import schema
 
-from penny.client.files import inlined, read_text_file
+from penny.client.files import read_text_file
 from penny.errors import PennyError, Reason
+from penny.text import inlined
 
 _LOCAL = re.compile(r"(?:file:(?://(?:localhost)?)?)?(/(?!/)[^?#]*)(?:\?[^#]*)?(#.*)?")
 

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from penny.cli.output import counted, note
 from penny.cli.parsing import add_text
-from penny.client.files import MAX_TEXT_BYTES, decode_text, inlined, read_text_file
+from penny.client.files import MAX_TEXT_BYTES, decode_text, read_text_file
+from penny.text import inlined
 
 _SILENCE_S = 1.5
 

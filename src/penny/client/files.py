@@ -1,6 +1,5 @@
 """Reads the text files that users attach to a turn."""
 
-import re
 from pathlib import Path
 
 from penny.errors import PennyError, Reason
@@ -32,13 +31,6 @@ def decode_text(data: bytes, name: str, *, keep_line_endings: bool) -> str:
     if len(text) > MAX_TEXT_CHARS:
         raise too_large
     return text
-
-
-def inlined(name: str, text: str) -> str:
-    """The text under its name, in a fence that nothing in it can close."""
-    fence = "`" * max((len(run[0]) + 1 for run in re.finditer("`{3,}", text)), default=3)
-    body = text.removesuffix("\n")
-    return f"{name}:\n{fence}\n{body}\n{fence}"
 
 
 def _not_text(name: str, cause: str) -> PennyError:

@@ -1,1 +1,1 @@
-"""The config file, and what a profile resolves to: address, rules, key, prices and bounds."""
+"""The config file, the presets and the stored API keys."""

@@ -10,8 +10,7 @@ from tomlkit.exceptions import TOMLKitError
 
 from penny.config.loader import BUILT_IN_PROFILES, Config, ConfigFile
 from penny.config.presets import PRESETS
-from penny.config.prices import is_ollama_cloud
-from penny.config.schema import ProfileSettings
+from penny.config.settings import ProfileSettings
 from penny.errors import PennyError, Reason
 from penny.paths import make_private_folder, replace_private_file
 
@@ -52,7 +51,7 @@ class Draft:
             table.pop(key, None)
         _put(table, {**({"protocol": preset.protocol} if preset else {}), **settings})
         is_server = preset and preset.is_local and preset.protocol != "local"
-        if is_server and "input_price" not in settings and not is_ollama_cloud(self.checked().profile(name)):
+        if is_server and "input_price" not in settings and not self.checked().profile(name).is_ollama_cloud:
             _put(table, {"input_price": 0, "output_price": 0})
         if name not in own and hasattr(table, "add"):
             table.add(tomlkit.comment(_HINTS))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from penny.config.presets import PRESETS
-from penny.config.schema import PROFILE_NAME
+from penny.config.settings import PROFILE_NAME
 from penny.errors import PennyError, Reason
 from penny.paths import make_private_folder, replace_private_file, staged_private_file
 

@@ -11,9 +11,10 @@ from urllib.parse import parse_qsl, urlsplit
 
 import msgspec
 
+from penny.budget.limits import Allowance, Place, Scope
 from penny.config.keyfolder import KeyFolder, origin_of
-from penny.config.presets import PRESETS, Preset, preset_for_protocol, preset_for_url
-from penny.config.schema import (
+from penny.config.presets import PRESETS, STARTER_MODEL, Preset, preset_for_protocol, preset_for_url
+from penny.config.settings import (
     DEFAULT_BUDGET,
     KEY_SOURCES,
     PRICE_KEYS,
@@ -24,9 +25,7 @@ from penny.config.schema import (
     Settings,
     Table,
 )
-from penny.core.budget import Allowance, Place, Scope
 from penny.errors import PennyError, Reason
-from penny.local.models import STARTER_MODEL
 from penny.money import MICROS_PER_DOLLAR
 
 BUILT_IN_PROFILES: dict[str, dict[str, Any]] = {"local": {"protocol": "local", "model": STARTER_MODEL}}
@@ -56,6 +55,11 @@ class Profile(NamedTuple):
         """Whether the output cap covers reasoning. Grok's does not, whichever gateway it is reached through."""
         model = self.settings.model.lower()
         return "non-reasoning" in model or (self.preset.caps_reasoning and "grok" not in model)
+
+    @property
+    def is_ollama_cloud(self) -> bool:
+        host = urlsplit(self.base_url).hostname or ""
+        return self.settings.model.lower().endswith((":cloud", "-cloud")) or f".{host}".endswith(".ollama.com")
 
     @property
     def secrets(self) -> list[str]:

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
-from penny.config.schema import CapField, Protocol
+from penny.config.settings import CapField, Protocol
 
 
 class Preset(Struct, frozen=True, kw_only=True):
@@ -33,6 +33,7 @@ class Preset(Struct, frozen=True, kw_only=True):
     body: dict[str, Any] = {}
 
 
+STARTER_MODEL = "ibm-granite/granite-4.0-350m"
 CACHE_WRITE_SURCHARGE = Decimal("1.25")
 
 _ALL = (

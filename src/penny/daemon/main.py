@@ -49,7 +49,7 @@ def _serve(paths: Paths, custody: Custody, now_ms: Callable[[], int] | None) -> 
 
     from penny.daemon.logs import configure_logging
     from penny.daemon.server import serve
-    from penny.engine.workspace import system_clock_ms
+    from penny.turns.resources import system_clock_ms
 
     # What imports create lives for ever, and collections need not walk it.
     gc.freeze()
@@ -62,7 +62,7 @@ def _serve(paths: Paths, custody: Custody, now_ms: Callable[[], int] | None) -> 
 def _restore(paths: Paths, custody: Custody, backup: str, validate_only: bool) -> None:
     import asyncio
 
-    from penny.engine.restore import restore_unopened
+    from penny.manage.restore import restore_unopened
     from penny.store.database import Database
     from penny.v1.assistant_pb2 import RestoreRequest
 

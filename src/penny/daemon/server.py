@@ -15,20 +15,20 @@ from grpc_reflection.v1alpha import reflection
 from penny import __version__
 from penny.config.keyfolder import KeyFolder
 from penny.config.loader import ConfigFile
-from penny.config.routes import Router
 from penny.daemon.custody import Custody, give_up
 from penny.daemon.notify import Notifier
-from penny.engine.deletion import finish_interrupted_work
-from penny.engine.turns import Turns
-from penny.engine.workspace import Workspace
 from penny.errors import PennyError, Reason
+from penny.fronts.grpc.handlers import SERVICE, service_handler
+from penny.fronts.grpc.service import methods
 from penny.limits import MAX_RPC_BYTES
-from penny.local.runtime import LocalModels
+from penny.manage.deletion import finish_interrupted_work
 from penny.paths import Paths, check_own_file, grpc_address, model_cache
-from penny.providers.connections import Connections
-from penny.rpc.handlers import SERVICE, service_handler
-from penny.rpc.service import methods
+from penny.providers.embedded.runtime import LocalModels
+from penny.providers.http.connections import Connections
+from penny.providers.resolve.routes import Router
 from penny.store.database import Database
+from penny.turns.driver import Turns
+from penny.turns.resources import Workspace
 
 # How long followers get to read their last events.
 _FAREWELL_S = 1.0

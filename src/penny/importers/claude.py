@@ -5,8 +5,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from penny.client.files import inlined
 from penny.importers.transcript import Item, Said, branch, time_ms, transcript
+from penny.text import inlined
 
 
 class _Block(Struct):

@@ -10,9 +10,9 @@ from msgspec import Struct
 from penny.config.loader import Profile
 from penny.errors import PennyError, Reason
 from penny.limits import MAX_PROVIDER_FRAME_BYTES
-from penny.providers.connections import Connections
-from penny.providers.rejections import classify, read_start, without_secrets
-from penny.providers.requests import PROTOCOLS, build_request
+from penny.providers.http.connections import Connections
+from penny.providers.http.rejections import classify, read_start, without_secrets
+from penny.providers.http.requests import PROTOCOLS, build_request
 
 _TIMEOUT_S = 30
 _MAX_PAGES = 20

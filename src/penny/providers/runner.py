@@ -10,15 +10,15 @@ from pathlib import Path
 import httpx
 import structlog
 
-from penny.core.charges import Report
-from penny.core.events import Ending, failed
-from penny.core.validation import is_blank
-from penny.providers.answer import Answer, Ended
-from penny.providers.connections import Connections
-from penny.providers.framing import JsonLines, MalformedStream
-from penny.providers.protocol import Call
-from penny.providers.rejections import Rejection, classify, explain, read_start, without_secrets
-from penny.providers.requests import PROTOCOLS, Body, generation_request
+from penny.budget.charges import Report
+from penny.model.events import Ending, failed
+from penny.providers.http.connections import Connections
+from penny.providers.http.rejections import Rejection, classify, explain, read_start, without_secrets
+from penny.providers.http.requests import PROTOCOLS, Body, generation_request
+from penny.providers.wire.answer import Answer, Ended
+from penny.providers.wire.decoding import Call
+from penny.providers.wire.framing import JsonLines, MalformedStream
+from penny.text import is_blank
 from penny.v1 import assistant_pb2 as pb
 
 FIRST_BACKOFF_S = 0.25

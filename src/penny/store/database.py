@@ -12,7 +12,7 @@ import structlog
 
 from penny.errors import PennyError, Reason
 from penny.paths import check_own_file
-from penny.store import files, restoring, schema
+from penny.store import files, restoring, versions
 from penny.store.connection import Connection, Db, is_corruption, store_fault
 from penny.store.files import Disturbance, OpenFiles
 
@@ -52,11 +52,11 @@ class Database:
             with contextlib.suppress(FileNotFoundError):
                 file.chmod(0o600)  # It may have been copied in with a looser mode.
         try:
-            version = await asyncio.to_thread(schema.inspect, self.path)
-            schema.unseal(self.path)
+            version = await asyncio.to_thread(versions.inspect, self.path)
+            versions.unseal(self.path)
             self._writer = await self._connect(writable=True)
-            backup = schema.backup_path(self.path, f"v{version}")
-            await self._writer.run(partial(schema.migrate, version=version, backup=backup))
+            backup = versions.backup_path(self.path, f"v{version}")
+            await self._writer.run(partial(versions.migrate, version=version, backup=backup))
             self.carried = await self._writer.run(self._carry_over)
             for _ in range(_READERS):
                 self._readers.put_nowait(await self._connect(writable=False))
@@ -75,7 +75,7 @@ class Database:
         is_sound = self._files and not self._corruption
         await self._disconnect()
         if is_sound:
-            schema.seal(self.path)
+            versions.seal(self.path)
 
     async def reopen(self) -> None:
         """Change over to the incoming store. Reads and writes wait meanwhile."""
@@ -161,10 +161,10 @@ class Database:
         self._check_custody()
         if disturbance is Disturbance.OVERWRITTEN:
             with contextlib.suppress(sqlite3.Error, OSError):
-                await self._writer.run(partial(schema.copy_store, target=files.new_kept_path(self.path)))
+                await self._writer.run(partial(versions.copy_store, target=files.new_kept_path(self.path)))
             self._files.unlink(logs_only=True)
             self._give_up("another program wrote over the store")  # Closing it would mix the log into that file.
-        await self._writer.run(partial(schema.copy_store, target=files.incoming_path(self.path)))
+        await self._writer.run(partial(versions.copy_store, target=files.incoming_path(self.path)))
         await self._change_over(is_copy=True)
         found = f" The file found in its place is {self.kept}, which `penny restore` takes." if self.kept else ""
         self.notices.append(f"the store's files were removed or replaced while in use, and Penny put them back.{found}")

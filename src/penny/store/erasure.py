@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from penny.errors import PennyError
-from penny.store import conversations, flags, history, recipes, schema
+from penny.store import conversations, flags, history, recipes, versions
 from penny.store.connection import Db, connect, is_corruption, store_fault
 
 
@@ -50,9 +50,9 @@ def erase_from_copy(path: Path, ids: Collection[str]) -> bool:
 
 
 def _erase_from_copy(path: Path, ids: Collection[str]) -> None:
-    version = schema.inspect(path)
+    version = versions.inspect(path)
     with closing(connect(path, writable=True)) as db:
-        schema.migrate(db, version)
+        versions.migrate(db, version)
         db.execute("BEGIN IMMEDIATE")
         erase_drafts(db)
         for conversation in (found for each in ids for found in conversations.select(db, "id = ?", each)):

@@ -3,14 +3,14 @@
 import json
 from collections.abc import Iterable, Iterator
 
-from penny.core.history import Exchange, Span
-from penny.core.passages import split_passages
-from penny.core.terms import index_text, is_lone_character
-from penny.core.validation import is_blank
+from penny.context.history import Exchange, Span
+from penny.context.passages import split_passages
+from penny.context.terms import index_text, is_lone_character
 from penny.store import turns
 from penny.store.connection import Db, insert_rows
 from penny.store.conversations import Conversation
 from penny.store.turns import Turn
+from penny.text import is_blank
 
 # Above any rating, so that a summary always starts with the opening request.
 _OPENING_SALIENCE = 1000

@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from penny.core.budget import Scope, Total
-from penny.core.calendar import BudgetDay, Carry, budget_day
-from penny.core.charges import Charge
-from penny.core.pricing import Prices
+from penny.budget.calendar import BudgetDay, Carry, budget_day
+from penny.budget.charges import Charge
+from penny.budget.limits import Scope, Total
+from penny.budget.pricing import Prices
 from penny.store.connection import Db
 from penny.v1 import assistant_pb2 as pb
 

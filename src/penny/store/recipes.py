@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import msgspec
 
-from penny.core.context import Prompt, Selection, render
-from penny.core.history import Span
-from penny.core.tokens import Gauge
+from penny.context.assemble import Prompt, Selection, render
+from penny.context.history import Span
+from penny.context.tokens import Gauge
 from penny.errors import PennyError, Reason
 from penny.store import conversations, pins
 from penny.store.connection import Db

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from penny.errors import PennyError, Reason
-from penny.store import files, flags, ledger, schema
+from penny.store import files, flags, ledger, versions
 from penny.store.connection import Db, connect
 
 _Row = dict[str, Any]
@@ -33,20 +33,20 @@ class Carried:
 
 def stage(backup: Path, store: Path, *, validate_only: bool) -> Contents:
     """Check a copy of the backup, and unless only asked for that, make the copy the incoming store."""
-    draft = schema.backup_path(store, "restoring")
+    draft = versions.backup_path(store, "restoring")
     try:
         if not backup.is_file():
             raise ValueError("it is not a regular file" if backup.exists() else "there is no such file")
         if store.exists() and backup.samefile(store):
             raise ValueError("it is the store that is in use")
         with closing(connect(backup, writable=False)) as source:
-            if not (version := schema.version_of(source, backup)):
+            if not (version := versions.version_of(source, backup)):
                 raise ValueError("it is empty")
-            schema.copy_store(source, draft)
+            versions.copy_store(source, draft)
         with closing(connect(draft, writable=True)) as db:
-            if damage := schema.find_damage(db, thorough=True):
+            if damage := versions.find_damage(db, thorough=True):
                 raise ValueError(f"it is damaged ({damage})")
-            schema.migrate(db, version)
+            versions.migrate(db, version)
             query = "SELECT count(*), total(turn_count), max(updated_ms) FROM conversations WHERE NOT is_draft"
             contents = Contents(*(int(figure or 0) for figure in db.execute(query).fetchone()))
         if not validate_only:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from penny.core.history import Span
+from penny.context.history import Span
 from penny.store import conversations, turns
 from penny.store.connection import Db
 from penny.store.conversations import Conversation, title_of

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from penny.core.events import Delta, Packed
-from penny.core.history import Exchange
-from penny.core.validation import is_blank
+from penny.context.history import Exchange
 from penny.errors import PennyError, Reason
 from penny.ids import abbreviates
+from penny.model.events import Delta, Packed
 from penny.store.connection import Db, insert_rows
+from penny.text import is_blank
 from penny.v1 import assistant_pb2 as pb
 
 NO_CUTS = Packed.of([]).cuts

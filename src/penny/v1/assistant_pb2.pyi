@@ -72,6 +72,7 @@ class SubmitRequest(_message.Message):
     RETRY_OF_FIELD_NUMBER: _builtins.int
     JSON_SCHEMA_FIELD_NUMBER: _builtins.int
     NEW_CONVERSATION_ID_FIELD_NUMBER: _builtins.int
+    ATTACHMENTS_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     """Chosen by the caller; required. It generates at most once and never expires."""
     conversation: _builtins.str
@@ -99,6 +100,10 @@ class SubmitRequest(_message.Message):
     """Instead of `conversation`, start one with this id: twelve random hexadecimal digits. For
     editors, which must know a session's id before its first turn.
     """
+    @_builtins.property
+    def attachments(self) -> _containers.RepeatedCompositeFieldContainer[Global___Attachment]:
+        """They come before `text`, which may then be empty. The conversation is titled by `text`."""
+
     def __init__(
         self,
         *,
@@ -113,16 +118,67 @@ class SubmitRequest(_message.Message):
         retry_of: _builtins.str = ...,
         json_schema: _builtins.str = ...,
         new_conversation_id: _builtins.str = ...,
+        attachments: _abc.Iterable[Global___Attachment] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_system", b"_system", "system", b"system"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_system", b"_system", "after_seq", b"after_seq", "continue_last", b"continue_last", "conversation", b"conversation", "json_schema", b"json_schema", "new_conversation_id", b"new_conversation_id", "profile", b"profile", "request_id", b"request_id", "retry", b"retry", "retry_of", b"retry_of", "system", b"system", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_system", b"_system", "after_seq", b"after_seq", "attachments", b"attachments", "continue_last", b"continue_last", "conversation", b"conversation", "json_schema", b"json_schema", "new_conversation_id", b"new_conversation_id", "profile", b"profile", "request_id", b"request_id", "retry", b"retry", "retry_of", b"retry_of", "system", b"system", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__system: _TypeAlias = _typing.Literal["system"]  # noqa: Y015
     _WhichOneofArgType__system: _TypeAlias = _typing.Literal["_system", b"_system"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__system) -> _WhichOneofReturnType__system | None: ...
 
 Global___SubmitRequest: _TypeAlias = SubmitRequest  # noqa: Y015
+
+@_typing.final
+class Attachment(_message.Message):
+    """Text that goes with a question. The model reads it in a fence under its name."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Such as a file's path. `-` is piped text, which gets neither name nor fence."""
+    text: _builtins.str
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        text: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Attachment: _TypeAlias = Attachment  # noqa: Y015
+
+@_typing.final
+class Question(_message.Message):
+    """What a turn asked, in the pieces that it was sent in."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ATTACHMENTS_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    text: _builtins.str
+    @_builtins.property
+    def attachments(self) -> _containers.RepeatedCompositeFieldContainer[Global___Attachment]: ...
+    def __init__(
+        self,
+        *,
+        attachments: _abc.Iterable[Global___Attachment] | None = ...,
+        text: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attachments", b"attachments", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Question: _TypeAlias = Question  # noqa: Y015
 
 @_typing.final
 class ReplayRequest(_message.Message):
@@ -426,6 +482,7 @@ class PreviewContextRequest(_message.Message):
     SYSTEM_FIELD_NUMBER: _builtins.int
     CONTINUE_LAST_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    ATTACHMENTS_FIELD_NUMBER: _builtins.int
     conversation: _builtins.str
     profile: _builtins.str
     text: _builtins.str
@@ -433,6 +490,8 @@ class PreviewContextRequest(_message.Message):
     continue_last: _builtins.bool
     request_id: _builtins.str
     """Show what this execution sent instead. The other fields must then be empty."""
+    @_builtins.property
+    def attachments(self) -> _containers.RepeatedCompositeFieldContainer[Global___Attachment]: ...
     def __init__(
         self,
         *,
@@ -442,10 +501,11 @@ class PreviewContextRequest(_message.Message):
         system: _builtins.str | None = ...,
         continue_last: _builtins.bool = ...,
         request_id: _builtins.str = ...,
+        attachments: _abc.Iterable[Global___Attachment] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_system", b"_system", "system", b"system"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_system", b"_system", "continue_last", b"continue_last", "conversation", b"conversation", "profile", b"profile", "request_id", b"request_id", "system", b"system", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_system", b"_system", "attachments", b"attachments", "continue_last", b"continue_last", "conversation", b"conversation", "profile", b"profile", "request_id", b"request_id", "system", b"system", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__system: _TypeAlias = _typing.Literal["system"]  # noqa: Y015
     _WhichOneofArgType__system: _TypeAlias = _typing.Literal["_system", b"_system"]  # noqa: Y015
@@ -1088,10 +1148,12 @@ class Turn(_message.Message):
     FIRST_ATTEMPT_FIELD_NUMBER: _builtins.int
     JSON_SCHEMA_FIELD_NUMBER: _builtins.int
     REPLAY_FIELD_NUMBER: _builtins.int
+    QUESTION_FIELD_NUMBER: _builtins.int
     number: _builtins.int
     request_id: _builtins.str
     """Empty for a turn that was copied by a fork, or came from another program."""
     text: _builtins.str
+    """As the model read it, attachments included."""
     answer: _builtins.str
     """So far, if it is running."""
     reasoning: _builtins.str
@@ -1112,6 +1174,10 @@ class Turn(_message.Message):
     def replay(self) -> Global___ReplayData:
         """Only with `for_archive`, and only for a turn that has a request id."""
 
+    @_builtins.property
+    def question(self) -> Global___Question:
+        """Only for a turn that has attachments."""
+
     def __init__(
         self,
         *,
@@ -1129,10 +1195,11 @@ class Turn(_message.Message):
         first_attempt: _builtins.int = ...,
         json_schema: _builtins.str = ...,
         replay: Global___ReplayData | None = ...,
+        question: Global___Question | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["outcome", b"outcome", "replay", b"replay"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["outcome", b"outcome", "question", b"question", "replay", b"replay"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "created_at_ms", b"created_at_ms", "first_attempt", b"first_attempt", "json_schema", b"json_schema", "model", b"model", "number", b"number", "outcome", b"outcome", "profile", b"profile", "reasoning", b"reasoning", "replaced", b"replaced", "replay", b"replay", "request_id", b"request_id", "state", b"state", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "created_at_ms", b"created_at_ms", "first_attempt", b"first_attempt", "json_schema", b"json_schema", "model", b"model", "number", b"number", "outcome", b"outcome", "profile", b"profile", "question", b"question", "reasoning", b"reasoning", "replaced", b"replaced", "replay", b"replay", "request_id", b"request_id", "state", b"state", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1608,7 +1675,7 @@ class ArchiveRecord(_message.Message):
     TURN_FIELD_NUMBER: _builtins.int
     PIN_FIELD_NUMBER: _builtins.int
     penny_export: _builtins.int
-    """The first line: the format's version, which is 1."""
+    """The first line: the format's version, which is 2."""
     @_builtins.property
     def conversation(self) -> Global___Conversation: ...
     @_builtins.property

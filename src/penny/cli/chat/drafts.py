@@ -5,13 +5,15 @@ import shutil
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-
-from prompt_toolkit.buffer import Buffer
+from typing import TYPE_CHECKING
 
 from penny.paths import Paths, make_private_folder
 
+if TYPE_CHECKING:
+    from prompt_toolkit.buffer import Buffer
 
-def edit(buffer: Buffer) -> None:
+
+def edit(buffer: "Buffer") -> None:
     folder = _all_drafts() / str(os.getpid())
     make_private_folder(folder)
     tempfile.tempdir = str(folder)  # The only way to tell prompt_toolkit where.

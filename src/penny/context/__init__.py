@@ -1,0 +1,1 @@
+"""Builds a prompt from a history. No I/O."""

@@ -1,1 +1,0 @@
-"""Owns the daemon's tasks and transactions: it admits, runs, follows and recovers turns."""

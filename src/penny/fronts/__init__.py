@@ -1,0 +1,1 @@
+"""The ways in to the daemon. They translate, and hold no logic."""

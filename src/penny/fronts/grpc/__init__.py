@@ -1,0 +1,1 @@
+"""The penny.v1 service."""

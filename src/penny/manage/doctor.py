@@ -1,0 +1,105 @@
+"""The checks behind `penny doctor`."""
+
+import shlex
+import shutil
+import stat
+
+from penny.config.loader import Config, Profile
+from penny.errors import PennyError
+from penny.manage.deletion import scrub
+from penny.manage.profiles import describe
+from penny.money import dollars
+from penny.providers.resolve.routes import cuts_prompts, when_ready
+from penny.store import flags, ledger, versions
+from penny.store.connection import corrupt_store
+from penny.store.database import Database
+from penny.store.files import kept_copies
+from penny.turns.resources import Workspace
+from penny.v1 import assistant_pb2 as pb
+
+_LOW_SPACE_BYTES = 50 * 2**20
+
+
+async def diagnose(workspace: Workspace) -> pb.DiagnoseResponse:
+    checks = [*await _config(workspace), _permissions(workspace)]
+    for subject, check in (("store", _store), ("ledger", _ledger)):
+        try:
+            checks.append(await check(workspace.database))
+        except PennyError as error:
+            checks.append(pb.Check(subject=subject, message=error.message))
+    return pb.DiagnoseResponse(checks=checks)
+
+
+def _check(subject: str, problem: object, otherwise: str) -> pb.Check:
+    return pb.Check(subject=subject, ok=not problem, message=str(problem or otherwise))
+
+
+async def _config(workspace: Workspace) -> list[pb.Check]:
+    try:
+        config = workspace.config.current()
+    except PennyError as error:
+        return [pb.Check(subject="config", message=error.message)]
+    default, problem = config.profiles.get(config.default_profile), ""
+    if not (default and default.settings.enabled):
+        problem = "there is no enabled default profile. Choose one with `penny profile default NAME`."
+    path = workspace.config.path
+    checks = [_check("config", problem, str(path) if path.exists() else "no file yet: `penny setup` writes one")]
+    for name, profile in config.profiles.items():
+        if profile.settings.enabled and (name != "local" or profile is default):
+            checks.append(_check(f"profile {name}", await _problem(workspace, config, profile), profile.settings.model))
+    return checks
+
+
+async def _problem(workspace: Workspace, config: Config, profile: Profile) -> str:
+    async def get_key() -> None:
+        workspace.router.key(profile)
+
+    described = await describe(workspace, config, profile.name)
+    try:
+        await when_ready(get_key)
+    except PennyError as error:
+        return error.message
+    limits = [n for a in config.allowances if a.covers(profile.name) for n in a[:3] if n is not None]
+    if described.least_hold_micros > min(limits):
+        return (
+            f"even a short turn holds {dollars(described.least_hold_micros)}, and a limit is {dollars(min(limits))}. "
+            "Raise the budget, or lower max_output_tokens or max_reasoning_tokens."
+        )
+    if cuts_prompts(profile) and not profile.settings.context_tokens:
+        return (
+            "this server silently cuts long prompts, so Penny assumes a small window. Set context_tokens to the real "
+            'one or, for Ollama, use protocol = "ollama" with no /v1 in base_url.'
+        )
+    return described.problem
+
+
+def _permissions(workspace: Workspace) -> pb.Check:
+    folder, config = workspace.database.path.parent, workspace.config.path
+    kept = [folder, *folder.glob("penny.*"), *folder.glob("keys"), *folder.glob("keys/*")]
+    loose = [path for path in kept if path.exists() and path.stat().st_mode & 0o077]
+    # Whoever can write the config can run a key command, or send the keys elsewhere.
+    if config.exists() and config.stat().st_mode & stat.S_IWOTH:
+        loose.append(config)
+    problem = loose and f"other users have access. Run: chmod go-rwx {shlex.join(map(str, loose))}"
+    return _check("permissions", problem, "only the owner has access")
+
+
+async def _store(database: Database) -> pb.Check:
+    if damage := await database.read(lambda db: versions.find_damage(db, thorough=True)):
+        raise corrupt_store(database.path, damage)
+    if await database.read(lambda db: flags.is_set(db, flags.SCRUB_NEEDED)):
+        try:
+            await scrub(database)
+        except PennyError as error:
+            return pb.Check(subject="store", message=f"a delete is not finished: {error.message}")
+    kept = "".join(f"; {copy.name} is an earlier one, kept until you remove it" for copy in kept_copies(database.path))
+    free = shutil.disk_usage(database.path.parent).free
+    problem = free < _LOW_SPACE_BYTES and f"only {free // 2**20} MiB are free beside {database.path}. Free some space."
+    return _check("store", problem, f"{database.path}, {database.path.stat().st_size / 1e6:,.1f} MB, is sound{kept}")
+
+
+async def _ledger(database: Database) -> pb.Check:
+    days, holds = await database.read(lambda db: (ledger.miscounted_days(db), len(ledger.unresolved(db))))
+    problem = days and f"the totals of {', '.join(days[:5])} differ from their entries. Restore a backup."
+    waiting = f"; {holds} unresolved holds count in full until `penny budget resolve` closes them" if holds else ""
+    return _check("ledger", problem, f"the totals match the entries{waiting}")

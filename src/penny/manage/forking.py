@@ -1,0 +1,101 @@
+"""Copies and names conversations."""
+
+import asyncio
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from penny.errors import PennyError, Reason
+from penny.store import conversations, erasure, history, pins, turns
+from penny.store.connection import Db
+from penny.store.conversations import Conversation
+from penny.text import check_name
+from penny.turns.resources import Workspace
+from penny.v1 import assistant_pb2 as pb
+
+# Running turns commit between these.
+_TURNS_PER_JOB = 100
+# Request ids and holds stay with the originals. A retry that is copied too replaces its attempt anew.
+_UNLINKED: dict[str, Any] = dict.fromkeys(("request_id", "hold", "fingerprint", "accepted", "frame", "recipe"))
+
+
+async def fork(workspace: Workspace, request: pb.ForkConversationRequest) -> pb.Conversation:
+    check_name("conversation", request.conversation, required=True)
+    check_name("name", request.name)
+    check_name("request_id", request.request_id)
+    return await asyncio.shield(_fork(workspace, request))
+
+
+async def rename(workspace: Workspace, request: pb.RenameConversationRequest) -> pb.Conversation:
+    check_name("conversation", request.conversation, required=True)
+    check_name("name", request.name)
+
+    def write(db: Db) -> pb.Conversation:
+        return conversations.rename(db, conversations.require(db, request.conversation), request.name).message()
+
+    return await workspace.database.write(write)
+
+
+async def _fork(workspace: Workspace, request: pb.ForkConversationRequest) -> pb.Conversation:
+    """The copy grows as a draft. One that a failure leaves behind goes now, with its source, or at the next start."""
+    database = workspace.database
+    copy, last = await database.write(partial(_begin, request, workspace.now_ms()))
+    try:
+        while copy.is_draft:
+            copy = await database.write(partial(_go_on, request, copy, last))
+    except PennyError:
+        with suppress(PennyError):
+            await database.write(partial(erasure.erase_drafts, involving=copy.id))
+        raise
+    return copy.message()
+
+
+def _origin(request: pb.ForkConversationRequest) -> str | None:
+    return f"fork:{request.request_id}" if request.request_id else None
+
+
+def _made_before(db: Db, request: pb.ForkConversationRequest) -> Conversation | None:
+    origin = _origin(request)
+    return conversations.by_origin(db, origin) if origin else None
+
+
+def _begin(request: pb.ForkConversationRequest, now_ms: int, db: Db) -> tuple[Conversation, int]:
+    """The copy so far, and the last turn that it is to have."""
+    if copy := _made_before(db, request):
+        return copy, 0
+    source = conversations.require(db, request.conversation)
+    conversations.check_name_free(db, request.name)
+    last = source.turn_count - (source.last_state == pb.RUNNING)
+    if request.HasField("turn"):
+        if turns.by_number(db, source.key, request.turn).state == pb.RUNNING:
+            raise PennyError(Reason.CONVERSATION_BUSY, f"turn {request.turn} is still running. Fork at an earlier one.")
+        last = request.turn
+    draft = Conversation(
+        title=source.title,
+        profile=source.profile,
+        system=source.system,
+        created_ms=now_ms,
+        updated_ms=now_ms,
+        ancestors=f"{source.ancestors} {source.id}".strip(),
+        is_draft=True,
+    )
+    copy = conversations.create(db, draft)
+    for pin in pins.active(db, source.key):
+        if not pin.is_global and pin.turn <= last:
+            pins.add(db, copy.key, pin.text, is_global=False, turn=pin.turn)
+    return _go_on(request, copy, last, db), last
+
+
+def _go_on(request: pb.ForkConversationRequest, copy: Conversation, last: int, db: Db) -> Conversation:
+    source = conversations.require(db, copy.ancestors.split()[-1])
+    if all(draft.id != copy.id for draft in conversations.drafts(db)):
+        raise PennyError(Reason.NOT_FOUND, "the store was restored while the fork was being made. Fork again.")
+    for turn in list(turns.between(db, source.key, copy.turn_count + 1, min(last, copy.turn_count + _TURNS_PER_JOB))):
+        copy = history.append(db, copy, turn._replace(replaced=False, **_UNLINKED))
+    conversations.save(db, copy)
+    if copy.turn_count < last:
+        return copy
+    if twin := _made_before(db, request):
+        erasure.erase_rows(db, copy.key)
+        return twin
+    return conversations.rename(db, conversations.publish(db, copy, _origin(request)), request.name)

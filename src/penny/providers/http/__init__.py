@@ -1,0 +1,1 @@
+"""Requests, connections and the meaning of HTTP errors."""

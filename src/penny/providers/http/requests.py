@@ -1,0 +1,77 @@
+"""Puts a protocol's request together with a profile's address, key and extras."""
+
+from collections.abc import AsyncIterator
+
+import httpx
+import msgspec
+
+from penny import __version__
+from penny.config.loader import Profile
+from penny.providers.wire import anthropic, gemini, ollama, openai_chat, openai_responses
+from penny.providers.wire.decoding import Call, Json, Protocol
+
+PROTOCOLS: dict[str, Protocol] = {
+    "openai": openai_chat.PROTOCOL,
+    "openai-responses": openai_responses.PROTOCOL,
+    "anthropic": anthropic.PROTOCOL,
+    "gemini": gemini.PROTOCOL,
+    "ollama": ollama.PROTOCOL,
+    "local": openai_chat.PROTOCOL,
+}
+CONNECT_TIMEOUT_S = 15
+
+
+class Body(httpx.AsyncByteStream):
+    """Knows whether it was ever asked for. Until then, the provider surely generated nothing."""
+
+    def __init__(self, content: bytes) -> None:
+        self.content = content
+        self.is_sent = False
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        self.is_sent = True
+        yield self.content
+
+
+def generation_request(call: Call) -> tuple[httpx.Request, Body]:
+    profile = call.route.profile
+    path, fields = PROTOCOLS[profile.settings.protocol].request(call)
+    body = Body(msgspec.json.encode(_merged(_merged(profile.preset.body, fields), profile.settings.extra_body)))
+    return build_request(profile, call.key, path, body), body
+
+
+def build_request(profile: Profile, key: str, path: str, body: Body | None = None) -> httpx.Request:
+    protocol = PROTOCOLS[profile.settings.protocol]
+    base, _, query = profile.base_url.partition("?")
+    address = base.rstrip("/").removesuffix(protocol.version_suffix) + path
+    url = httpx.URL(f"{address}{'&' if '?' in path else '?'}{query}" if query else address)
+    headers = {
+        "host": url.netloc.decode(),
+        "user-agent": f"penny/{__version__}",
+        # A compressed body could unpack to any size.
+        "accept-encoding": "identity",
+        **protocol.headers,
+    }
+    if body:
+        headers |= {"content-type": "application/json", "content-length": str(len(body.content))}
+    if key:
+        name = profile.preset.key_header or protocol.key_header
+        headers[name] = f"Bearer {key}" if name == "authorization" else key
+    headers |= {name.lower(): value.strip() for name, value in profile.settings.extra_headers.items()}
+    return httpx.Request(
+        "POST" if body else "GET",
+        url,
+        headers=headers,
+        stream=body,
+        extensions={"timeout": {"connect": CONNECT_TIMEOUT_S}},
+    )
+
+
+def _merged(under: Json, over: Json) -> Json:
+    merged = under | over
+    for key in under.keys() & over.keys():
+        if isinstance(under[key], dict) and isinstance(over[key], dict):
+            merged[key] = _merged(under[key], over[key])
+        elif isinstance(under[key], list) and isinstance(over[key], list):
+            merged[key] = under[key] + over[key]
+    return merged

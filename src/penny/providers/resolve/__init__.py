@@ -1,0 +1,1 @@
+"""What a profile comes to: its bounds, prices and API key."""

@@ -1,0 +1,96 @@
+"""API keys: stored in private files, read from the daemon's environment, or printed by a command."""
+
+import asyncio
+import contextlib
+import os
+import shlex
+import signal
+from subprocess import DEVNULL, PIPE
+from urllib.parse import urlsplit
+
+from penny.config.keyfolder import NO_ADDRESS, KeyFolder
+from penny.config.loader import Profile
+from penny.config.presets import is_loopback
+from penny.config.settings import is_header_text
+from penny.errors import PennyError, Reason
+
+COMMAND_TIMEOUT_S = 60
+MAX_KEY_CHARS = 8192
+
+
+def clean_key(key: str, source: str, reason: Reason = Reason.KEY_UNAVAILABLE) -> str:
+    key = key.strip()
+    if not key or len(key) > MAX_KEY_CHARS or not is_header_text(key):
+        raise PennyError(reason, f"{source} must be one line of printable ASCII, and not empty.")
+    return key
+
+
+def stored_or_environment_key(profile: Profile, folder: KeyFolder) -> str:
+    """Empty for a server that needs no key. A stored key wins: it is the same whoever started the daemon."""
+    if (owner := profile.key_owner) and (stored := folder.get(owner)):
+        if not stored.may_go_to(profile.origin):
+            purpose = "left by an earlier profile" if stored.origin == NO_ADDRESS else f"given for {stored.origin}"
+            raise PennyError(
+                Reason.KEY_UNAVAILABLE,
+                f"the key stored for '{owner}' was {purpose}, so it is not sent to {profile.origin}. Store a key "
+                f"for that address with `penny key set {owner}`, or run `penny key remove {owner}`.",
+            )
+        return clean_key(stored.text, f"the key stored for '{owner}'")
+    fix = f"Store one with `penny key set {profile.name}`"
+    if variable := profile.settings.api_key_env:
+        if key := os.environ.get(variable):
+            return clean_key(key, "the variable that api_key_env names")
+        # People paste the key itself here by mistake, and it must not be echoed.
+        named = variable if variable.isidentifier() and variable.isupper() else "the variable in api_key_env"
+        raise PennyError(
+            Reason.KEY_UNAVAILABLE,
+            f"profile '{profile.name}' has no key: {named} is not set where the daemon runs, and the daemon does "
+            f"not see its clients' environment. {fix}, or run `penny daemon stop` and ask again from a shell "
+            "that has it.",
+        )
+    if profile.preset.price_provider and not profile.settings.extra_headers and not _on_loopback(profile):
+        raise PennyError(Reason.KEY_UNAVAILABLE, f"profile '{profile.name}' has no key. {fix}.")
+    return ""
+
+
+def check_safe_to_send(profile: Profile, key: str) -> None:
+    has_secret = key or profile.secrets
+    is_plain = profile.base_url.lower().startswith("http:") and not _on_loopback(profile)
+    if has_secret and is_plain and not profile.settings.allow_key_over_http:
+        raise PennyError(
+            Reason.KEY_UNAVAILABLE,
+            f"profile '{profile.name}' would send its key to another host over plain HTTP. Use https://, or set "
+            "allow_key_over_http = true if you trust that network.",
+        )
+
+
+async def run_key_command(profile: Profile) -> str:
+    """The first line that the command prints. Nothing else it says is kept, since that may be secret too."""
+    command = profile.settings.api_key_command
+    source = f"the api_key_command of profile '{profile.name}'"
+    process = await asyncio.create_subprocess_shell(
+        command if isinstance(command, str) else shlex.join(command or ()),
+        stdin=DEVNULL,
+        stdout=PIPE,
+        stderr=DEVNULL,
+        start_new_session=True,
+    )
+    try:
+        output, _ = await asyncio.wait_for(process.communicate(), COMMAND_TIMEOUT_S)
+    except TimeoutError:
+        raise PennyError(Reason.KEY_UNAVAILABLE, f"{source} did not end in {COMMAND_TIMEOUT_S} s.") from None
+    finally:
+        if process.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+    if process.returncode:
+        raise PennyError(
+            Reason.KEY_UNAVAILABLE,
+            f"{source} exited with status {process.returncode}. Run it yourself to see why; the daemon gives it "
+            "no terminal.",
+        )
+    return clean_key(output.decode("utf-8-sig", "replace").partition("\n")[0], f"the output of {source}")
+
+
+def _on_loopback(profile: Profile) -> bool:
+    return is_loopback(urlsplit(profile.base_url).hostname or "")

@@ -1,0 +1,1 @@
+"""A request builder and a decoder for each protocol. No I/O."""

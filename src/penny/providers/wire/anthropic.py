@@ -1,0 +1,131 @@
+"""Anthropic's Messages protocol."""
+
+import re
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from penny.model.events import COMPLETED
+from penny.providers.wire.decoding import (
+    AT_TOKEN_CAP,
+    FILTERED,
+    TOOL_CALL,
+    Call,
+    Decoder,
+    Json,
+    Protocol,
+    parse_event,
+    present,
+)
+
+
+def request(call: Call) -> tuple[str, Json]:
+    settings = call.route.profile.settings
+    messages: list[Json] = [{"role": role, "content": text} for role, text in call.dialogue]
+    if len(messages) > 1:  # The last message holds the recall, which the next prompt will not repeat.
+        messages[-2]["content"] = _cached(messages[-2]["content"])
+    effort = settings.reasoning_effort
+    return "/v1/messages", present(
+        model=settings.model,
+        system=call.system and _cached(call.system),
+        messages=messages,
+        stream=True,
+        max_tokens=call.route.max_output_tokens,
+        temperature=settings.temperature,
+        thinking=effort and {"type": "disabled" if effort == "none" else "adaptive"},
+        output_config=present(
+            effort=None if effort == "none" else effort,
+            format=None if call.schema is None else {"type": "json_schema", "schema": call.schema},
+        ),
+    )
+
+
+def _cached(text: str) -> list[Json]:
+    """The text, with a cache breakpoint at its end."""
+    return [{"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}]
+
+
+class _Usage(Struct):
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_input_tokens: int | None = None
+    cache_creation_input_tokens: int | None = None
+
+
+class _Message(Struct):
+    usage: _Usage | None = None
+
+
+class _Content(Struct):
+    """The start of a block, a delta to one, or a delta to the message."""
+
+    type: str = ""
+    text: str | None = None
+    thinking: str | None = None
+    stop_reason: str | None = None
+
+
+class _Event(Struct):
+    type: str = ""
+    message: _Message | str | None = None
+    content_block: _Content | None = None
+    delta: _Content | None = None
+    usage: _Usage | None = None
+    error: Any = None
+
+
+_EVENT = msgspec.json.Decoder(_Event)
+_KNOWN = re.compile(r"|error|message_(start|delta|stop)|content_block_(start|delta)")
+
+
+class MessagesDecoder(Decoder):
+    endings = {  # noqa: RUF012
+        "end_turn": COMPLETED,
+        "stop_sequence": COMPLETED,
+        "max_tokens": AT_TOKEN_CAP,
+        "model_context_window_exceeded": AT_TOKEN_CAP,
+        "tool_use": TOOL_CALL,
+        "refusal": FILTERED,
+    }
+    _counts = _Usage()
+
+    def feed(self, payload: bytes) -> None:
+        event = parse_event(payload, _EVENT, _KNOWN)
+        if event is None:
+            return
+        content = event.delta or event.content_block or _Content()
+        match event.type:
+            case "content_block_delta" | "content_block_start":
+                self.answer.add_reasoning(content.thinking or "")
+                self.answer.add_output(content.text or "")
+                if content.type == "tool_use":
+                    self.end(TOOL_CALL)
+            case "message_start" if isinstance(event.message, _Message) and event.message.usage:
+                # Its output count is only the start of the answer.
+                self._counts = msgspec.structs.replace(event.message.usage, output_tokens=None)
+            case "message_delta":
+                later = present(**msgspec.structs.asdict(event.usage or _Usage()))
+                self._counts = msgspec.structs.replace(self._counts, **later)
+                if content.stop_reason:
+                    self.finish(content.stop_reason)
+                    self._report(self._counts)
+            case "message_stop":
+                self.is_done = True
+            case kind if kind == "error" or event.error:
+                self.fail(event.error or event.message or "no reason given")
+
+    def _report(self, counts: _Usage) -> None:
+        if counts.input_tokens is not None and counts.output_tokens is not None:
+            cached, written = counts.cache_read_input_tokens or 0, counts.cache_creation_input_tokens or 0
+            self.report_usage(counts.input_tokens + cached + written, counts.output_tokens, cached, written)
+
+
+PROTOCOL = Protocol(
+    request,
+    MessagesDecoder,
+    models_path="/v1/models?limit=1000",
+    key_header="x-api-key",
+    headers={"anthropic-version": "2023-06-01"},
+    version_suffix="/v1",
+)

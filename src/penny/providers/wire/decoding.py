@@ -1,0 +1,172 @@
+"""What every protocol is given, and what it must provide."""
+
+import json
+import math
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
+from typing import Any, ClassVar, NamedTuple, TypeVar
+
+import msgspec
+
+from penny.context.assemble import Message
+from penny.model.events import COMPLETED, Ending, failed
+from penny.money import MICROS_PER_DOLLAR
+from penny.providers.resolve.routes import Route
+from penny.providers.wire.answer import Answer
+from penny.providers.wire.framing import JsonLines, MalformedStream, ServerSentEvents
+from penny.v1 import assistant_pb2 as pb
+
+Json = dict[str, Any]
+
+# Past these, a report is a provider's bug. The cost is then unknown, and the hold stays.
+MAX_BELIEVABLE_TOKENS = 100_000_000
+MAX_BELIEVABLE_DOLLARS = 100_000
+
+AT_TOKEN_CAP = Ending(pb.TRUNCATED, "TOKEN_CAP", "the answer reached max_output_tokens or filled the model's window")
+FILTERED = failed("FILTERED", "the provider refused or filtered the answer")
+TOOL_CALL = failed("TOOL_CALL", "the model asked for a tool, and Penny has none")
+
+_T = TypeVar("_T")
+
+
+class Call(NamedTuple):
+    route: Route
+    key: str
+    messages: Sequence[Message]
+    # A JSON Schema that the answer must follow.
+    schema: Json | None = None
+    # The bound that the hold rests on.
+    max_input_tokens: int = 0
+
+    @property
+    def system(self) -> str:
+        return self.messages[0].text if self.messages[0].role == "system" else ""
+
+    @property
+    def dialogue(self) -> Sequence[Message]:
+        return self.messages[bool(self.system) :]
+
+
+class Decoder(ABC):
+    """Reads one response's payloads into `answer`, and notes how it ended."""
+
+    framing: ClassVar[type[JsonLines]] = ServerSentEvents
+    # The provider's finish reasons. Any other is a failure.
+    endings: ClassVar[Mapping[str, Ending]]
+
+    def __init__(self, call: Call, answer: Answer) -> None:
+        self.call = call
+        self.answer = answer
+        self.ending: Ending | None = None
+        # The completion marker has come, and nothing after it matters.
+        self.is_done = False
+        # Only final figures go here: a hold is settled on them.
+        self.usage: pb.Usage | None = None
+        self.reported_micros: int | None = None
+
+    @abstractmethod
+    def feed(self, payload: bytes) -> None: ...
+
+    def close(self) -> None:  # noqa: B027 (most protocols have a marker of their own)
+        """The body ended cleanly."""
+
+    def finish(self, reason: str | None) -> None:
+        ending = self.endings.get(reason or "")
+        self.end(ending or failed("UNEXPECTED_FINISH", f"the provider ended the answer with reason {reason!r}"))
+
+    def end(self, ending: Ending) -> None:
+        """A later word can make the ending worse, never better."""
+        if self.ending is None or self.ending == COMPLETED or (self.ending.state != ending.state == pb.FAILED):
+            self.ending = ending
+
+    def fail(self, error: object) -> None:
+        self.ending = failed("PROVIDER_ERROR", f"the provider reported an error: {describe_error(error)}")
+        self.is_done = True
+
+    def report_usage(self, total_in: int, total_out: int, cached: int = 0, written: int = 0, thought: int = 0) -> None:
+        in_range = all(0 <= n <= MAX_BELIEVABLE_TOKENS for n in (total_in, total_out, cached, written, thought))
+        # Gateways that do not count send zeros, which must not pass for a free answer.
+        is_counted = total_in > 0 and (total_out > 0 or not self.answer.chars)
+        self.usage = None
+        if in_range and is_counted and cached + written <= total_in:
+            self.usage = pb.Usage(
+                input_tokens=total_in,
+                output_tokens=total_out,
+                cached_input_tokens=cached,
+                cache_write_tokens=written,
+                reasoning_tokens=min(thought, total_out),
+            )
+
+    def report_cost(self, *dollars: Any) -> None:
+        """Call it after `report_usage`: a zero counts only beside token counts that can be believed."""
+        if all(type(d) in (int, float) and 0 <= d <= MAX_BELIEVABLE_DOLLARS for d in dollars):
+            micros = math.ceil(sum(Decimal(str(amount)) for amount in dollars) * MICROS_PER_DOLLAR)
+            self.reported_micros = micros if micros or self.usage else None
+
+
+class Protocol(NamedTuple):
+    # The path under the base URL, and the body.
+    request: Callable[[Call], tuple[str, Json]]
+    decoder: type[Decoder]
+    # The path that lists models.
+    models_path: str = "/models"
+    key_header: str = "authorization"
+    headers: Mapping[str, str] = {}
+    # A version that the base URL may or may not end with; the paths include it.
+    version_suffix: str = ""
+
+
+def parse(payload: bytes, shape: msgspec.json.Decoder[_T]) -> _T:
+    try:
+        try:
+            return shape.decode(payload)
+        except msgspec.DecodeError:
+            # Servers split emoji between deltas as surrogate escapes, which only the standard parser lets by.
+            parsed: _T = msgspec.convert(json.loads(payload.decode()), shape.type)
+            return parsed
+    except msgspec.ValidationError as error:
+        raise MalformedStream(f"an event has the wrong shape ({error})") from None
+    except (ValueError, RecursionError):
+        raise MalformedStream("an event is not valid JSON") from None
+
+
+class _Typed(msgspec.Struct):
+    type: str = ""
+
+
+_TYPED = msgspec.json.Decoder(_Typed)
+
+
+def parse_event(payload: bytes, shape: msgspec.json.Decoder[_T], known: re.Pattern[str]) -> _T | None:
+    """For protocols whose events name their type. One of an unknown type may have any shape, and gives None."""
+    if payload.strip() == b"[DONE]":  # Some gateways add it. It is not these protocols' marker.
+        return None
+    try:
+        return parse(payload, shape)
+    except MalformedStream:
+        if known.fullmatch(parse(payload, _TYPED).type):
+            raise
+        return None
+
+
+def describe_error(error: object) -> str:
+    """The provider's own words and code, from any of the shapes that providers use."""
+    while isinstance(error, list) and error:
+        error = error[0]
+    if not isinstance(error, dict):
+        return str(error)
+    if error.get("error"):
+        return describe_error(error["error"])
+    code = next(
+        (error[key] for key in ("status", "code", "type") if isinstance(error.get(key), str)),
+        error.get("code"),
+    )
+    message = error.get("message") or error.get("detail") or "no reason given"
+    return f"{message} ({code})" if code else str(message)
+
+
+def present(**fields: Any) -> Json:
+    """The fields that have a value."""
+    return {name: value for name, value in fields.items() if value is not None and value != {} and value != ""}

@@ -1,0 +1,141 @@
+"""Google's Gemini protocol. It has no marker: a finish reason and a clean end of the body stand in for one."""
+
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+from msgspec import Struct
+
+from penny.model.events import COMPLETED, failed
+from penny.providers.wire.decoding import (
+    AT_TOKEN_CAP,
+    FILTERED,
+    TOOL_CALL,
+    Call,
+    Decoder,
+    Json,
+    Protocol,
+    parse,
+    present,
+)
+
+_FILTERS = "SAFETY RECITATION LANGUAGE BLOCKLIST PROHIBITED_CONTENT SPII MODEL_ARMOR ESCALATION".split()
+
+
+def request(call: Call) -> tuple[str, Json]:
+    settings = call.route.profile.settings
+    model = quote(settings.model.removeprefix("models/"), safe="")
+    return f"/v1beta/models/{model}:streamGenerateContent?alt=sse", present(
+        systemInstruction=call.system and {"parts": [{"text": call.system}]},
+        contents=[
+            {"role": "model" if role == "assistant" else role, "parts": [{"text": text}]}
+            for role, text in call.dialogue
+        ],
+        generationConfig=present(
+            maxOutputTokens=call.route.max_output_tokens,
+            temperature=settings.temperature,
+            thinkingConfig=settings.reasoning_effort and _thinking(settings.reasoning_effort),
+            responseMimeType=None if call.schema is None else "application/json",
+            responseJsonSchema=call.schema,
+        ),
+    )
+
+
+def _thinking(effort: str) -> Json:
+    """Older models take a budget of tokens, and newer ones a level."""
+    if effort == "none":
+        return {"thinkingBudget": 0}
+    amount = {"thinkingBudget": int(effort)} if effort.isdecimal() else {"thinkingLevel": effort}
+    return {"includeThoughts": True, **amount}
+
+
+class _Part(Struct, rename="camel"):
+    text: str = ""
+    thought: bool = False
+    function_call: Any = None
+
+
+class _Content(Struct):
+    parts: list[_Part] | None = None
+
+
+class _Candidate(Struct, rename="camel"):
+    content: _Content | None = None
+    finish_reason: str | None = None
+
+
+class _Usage(Struct, rename="camel"):
+    """Zeros are left out."""
+
+    prompt_token_count: int = 0
+    tool_use_prompt_token_count: int = 0
+    cached_content_token_count: int = 0
+    candidates_token_count: int = 0
+    thoughts_token_count: int = 0
+
+
+class _Feedback(Struct, rename="camel"):
+    block_reason: str | None = None
+
+
+class _Chunk(Struct, rename="camel"):
+    candidates: list[_Candidate] | None = None
+    usage_metadata: _Usage | None = None
+    prompt_feedback: _Feedback | None = None
+    error: Any = None
+
+
+_CHUNK = msgspec.json.Decoder(_Chunk)
+
+
+class GeminiDecoder(Decoder):
+    endings = {"STOP": COMPLETED, "MAX_TOKENS": AT_TOKEN_CAP} | {
+        name: FILTERED._replace(message=f"{FILTERED.message} ({name})") for name in _FILTERS
+    }
+    # Proxies can send STOP early, so only a reason with no text after it counts.
+    _is_finished = False
+    _counts: _Usage | None = None
+
+    def feed(self, payload: bytes) -> None:
+        chunk = parse(payload, _CHUNK)
+        if chunk.error:
+            self.fail(chunk.error)
+            return
+        for candidate in (chunk.candidates or [])[:1]:
+            for part in (candidate.content and candidate.content.parts) or ():
+                self._read_part(part)
+            if candidate.finish_reason:
+                self._is_finished = True
+                self.finish(candidate.finish_reason)
+        self._counts = chunk.usage_metadata or self._counts
+        if chunk.prompt_feedback and (reason := chunk.prompt_feedback.block_reason):
+            self._is_finished = True
+            self.end(failed("FILTERED", f"the provider blocked the prompt ({reason})"))
+
+    def close(self) -> None:
+        self.is_done = self._is_finished
+        if self.is_done and (counts := self._counts):
+            self.report_usage(
+                counts.prompt_token_count + counts.tool_use_prompt_token_count,
+                counts.candidates_token_count + counts.thoughts_token_count
+                if counts.candidates_token_count >= 0
+                else -1,
+                cached=counts.cached_content_token_count,
+                thought=counts.thoughts_token_count,
+            )
+
+    def _read_part(self, part: _Part) -> None:
+        if part.text:
+            self._is_finished, self._counts = False, None  # An earlier count does not cover this text.
+            (self.answer.add_reasoning if part.thought else self.answer.add_output)(part.text)
+        if part.function_call:
+            self.end(TOOL_CALL)
+
+
+PROTOCOL = Protocol(
+    request,
+    GeminiDecoder,
+    models_path="/v1beta/models?pageSize=1000",
+    key_header="x-goog-api-key",
+    version_suffix="/v1beta",
+)

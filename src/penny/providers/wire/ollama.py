@@ -1,0 +1,69 @@
+"""Ollama's own protocol. Unlike its imitations of the others, it can be told never to cut the prompt."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from penny.model.events import COMPLETED
+from penny.providers.wire.decoding import AT_TOKEN_CAP, TOOL_CALL, Call, Decoder, Json, Protocol, parse, present
+from penny.providers.wire.framing import JsonLines
+
+
+def request(call: Call) -> tuple[str, Json]:
+    settings = call.route.profile.settings
+    return "/api/chat", present(
+        model=settings.model,
+        messages=[{"role": role, "content": text} for role, text in call.messages],
+        stream=True,
+        truncate=False,
+        shift=False,
+        think=False if settings.reasoning_effort == "none" else settings.reasoning_effort,
+        format=None if call.schema is None else call.schema or "json",
+        options=present(
+            num_predict=call.route.max_output_tokens,
+            num_ctx=call.route.window_tokens,
+            temperature=settings.temperature,
+        ),
+    )
+
+
+class _Message(Struct):
+    content: str | None = None
+    thinking: str | None = None
+    tool_calls: list[Any] | None = None
+
+
+class _Line(Struct):
+    message: _Message | None = None
+    done: bool = False
+    done_reason: str | None = None
+    # Zeros are left out.
+    prompt_eval_count: int = 0
+    eval_count: int = 0
+    error: Any = None
+
+
+_LINE = msgspec.json.Decoder(_Line)
+
+
+class OllamaDecoder(Decoder):
+    framing = JsonLines
+    endings = {"stop": COMPLETED, "length": AT_TOKEN_CAP}  # noqa: RUF012
+
+    def feed(self, payload: bytes) -> None:
+        line = parse(payload, _LINE)
+        if message := line.message:
+            self.answer.add_reasoning(message.thinking or "")
+            self.answer.add_output(message.content or "")
+            if message.tool_calls:
+                self.end(TOOL_CALL)
+        if line.error:
+            self.fail(line.error)
+        elif line.done:
+            self.is_done = True
+            self.finish(line.done_reason)
+            self.report_usage(line.prompt_eval_count, line.eval_count)
+
+
+PROTOCOL = Protocol(request, OllamaDecoder, models_path="/api/tags", version_suffix="/api")

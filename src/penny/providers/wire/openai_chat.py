@@ -1,0 +1,176 @@
+"""OpenAI's Chat Completions, as it is spoken by OpenAI and the many servers that imitate it."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from penny.model.events import COMPLETED
+from penny.providers.wire.decoding import (
+    AT_TOKEN_CAP,
+    FILTERED,
+    TOOL_CALL,
+    Call,
+    Decoder,
+    Json,
+    Protocol,
+    parse,
+    present,
+)
+
+
+def request(call: Call) -> tuple[str, Json]:
+    settings, preset = call.route.profile.settings, call.route.profile.preset
+    body = present(
+        model=settings.model,
+        messages=[{"role": role, "content": text} for role, text in call.messages],
+        stream=True,
+        stream_options={"include_usage": True} if preset.accepts_stream_options else None,
+        temperature=settings.temperature,
+        reasoning_effort=settings.reasoning_effort,
+    )
+    body[settings.output_cap_field or preset.cap_field] = call.route.max_output_tokens
+    if call.schema is not None:
+        body["response_format"] = {
+            "type": "json_schema",
+            "json_schema": {"name": "answer", "schema": call.schema},
+        }
+    return "/chat/completions", body
+
+
+class _Part(Struct):
+    """Mistral sends content as a list of these."""
+
+    text: str | None = None
+    thinking: "list[_Part] | None" = None
+
+
+class _Delta(Struct):
+    content: str | list[_Part] | None = None
+    reasoning: str | None = None
+    reasoning_content: str | None = None
+    refusal: str | None = None
+    tool_calls: list[Any] | None = None
+
+
+class _Choice(Struct):
+    delta: _Delta | None = None
+    finish_reason: str | None = None
+    error: Any = None
+
+
+class TokenDetails(Struct):
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
+
+
+class _CostDetails(Struct):
+    upstream_inference_cost: Any = None
+
+
+class _Usage(Struct):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    total_tokens: int | None = None
+    prompt_tokens_details: TokenDetails | None = None
+    completion_tokens_details: TokenDetails | None = None
+    prompt_cache_hit_tokens: int | None = None  # DeepSeek
+    cost_in_usd_ticks: int | None = None  # xAI
+    cost: Any = None  # OpenRouter, with the next two
+    is_byok: bool | None = None
+    cost_details: _CostDetails | None = None
+
+
+class _Chunk(Struct):
+    choices: list[_Choice] | None = None
+    usage: _Usage | None = None
+    error: Any = None
+    x_groq: "_Chunk | None" = None
+
+
+_CHUNK = msgspec.json.Decoder(_Chunk)
+_TICKS_PER_DOLLAR = 10**10
+
+
+class ChatDecoder(Decoder):
+    endings = {  # noqa: RUF012
+        "stop": COMPLETED,
+        "length": AT_TOKEN_CAP,
+        "model_length": AT_TOKEN_CAP,
+        "content_filter": FILTERED,
+        "tool_calls": TOOL_CALL,
+        "function_call": TOOL_CALL,
+    }
+    _has_finish_reason = False
+    _latest_usage: _Usage | None = None
+
+    def feed(self, payload: bytes) -> None:
+        if payload.strip() == b"[DONE]":
+            # Servers also send this after an abort, so it proves nothing without a finish reason.
+            if self.ending is None and self.call.route.profile.settings.accept_missing_finish_reason:
+                self.end(COMPLETED)
+            if self.ending and self._latest_usage:
+                self._read_usage(self._latest_usage)
+            self.is_done = True
+            return
+        chunk = parse(payload, _CHUNK)
+        error, usage = chunk.error, chunk.usage
+        if chunk.x_groq:
+            error, usage = error or chunk.x_groq.error, usage or chunk.x_groq.usage
+        if chunk.choices:
+            choice = chunk.choices[0]
+            error = error or choice.error
+            chars_before = self.answer.chars
+            if choice.delta:
+                self._read_delta(choice.delta)
+            if self.answer.chars > chars_before:  # Some servers send running counts, which do not cover this text.
+                self.usage = self.reported_micros = self._latest_usage = None
+            if choice.finish_reason:
+                self._has_finish_reason = True
+                self.finish(choice.finish_reason)
+        self._latest_usage = usage or self._latest_usage
+        if usage and self._has_finish_reason:
+            self._read_usage(usage)
+        if error:
+            self.fail(error)
+
+    def close(self) -> None:
+        self.is_done = self._has_finish_reason
+
+    def _read_delta(self, delta: _Delta) -> None:
+        if thought := delta.reasoning_content or delta.reasoning:
+            self.answer.add_reasoning(thought)
+        if isinstance(delta.content, str):
+            self.answer.add_output(delta.content)
+        else:
+            for part in delta.content or ():
+                self.answer.add_reasoning("".join(inner.text or "" for inner in part.thinking or ()))
+                self.answer.add_output(part.text or "")
+        if delta.refusal:
+            self.answer.add_output(delta.refusal)
+            self.end(FILTERED)
+        if delta.tool_calls:
+            self.end(TOOL_CALL)
+
+    def _read_usage(self, usage: _Usage) -> None:
+        if usage.prompt_tokens is not None and usage.completion_tokens is not None:
+            prompt = usage.prompt_tokens_details or TokenDetails()
+            # xAI counts reasoning in the total but not in completion_tokens.
+            output = max(usage.completion_tokens, (usage.total_tokens or 0) - usage.prompt_tokens)
+            self.report_usage(
+                usage.prompt_tokens,
+                output if usage.completion_tokens >= 0 else -1,
+                cached=prompt.cached_tokens or usage.prompt_cache_hit_tokens or 0,
+                written=prompt.cache_write_tokens or 0,
+                thought=(usage.completion_tokens_details or TokenDetails()).reasoning_tokens or 0,
+            )
+        if usage.is_byok:  # `cost` is then only OpenRouter's fee.
+            self.report_cost(usage.cost, (usage.cost_details or _CostDetails()).upstream_inference_cost)
+        elif usage.cost_in_usd_ticks is not None and abs(usage.cost_in_usd_ticks) < 2**63:
+            self.report_cost(usage.cost_in_usd_ticks / _TICKS_PER_DOLLAR)
+        else:
+            self.report_cost(usage.cost)
+
+
+PROTOCOL = Protocol(request, ChatDecoder)

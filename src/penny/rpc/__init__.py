@@ -1,1 +1,0 @@
-"""The gRPC face of the engine. It holds no logic."""
