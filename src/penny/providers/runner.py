@@ -62,7 +62,7 @@ class Generation:
             self.decoder.usage,
             self.decoder.reported_micros,
             route.profile.preset.reports_cost,
-            self._call.max_input_tokens,
+            max(self._call.max_input_tokens, route.listed_window_tokens),
             route.billable_output_tokens,
         )
 

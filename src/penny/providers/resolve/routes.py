@@ -35,6 +35,8 @@ class Route(NamedTuple):
     billable_output_tokens: int
     # The window that Penny requests or was told of, which history must never overflow.
     window_tokens: int | None
+    # The window in the price table, or 0.
+    listed_window_tokens: int = 0
 
 
 class NotReady(Exception):
@@ -64,11 +66,12 @@ class Router:
         window = settings.context_tokens or _default_window(profile)
         prices = own_prices(profile)
         uncapped = not profile.caps_reasoning and prices != FREE
-        known_window = window
+        known_window, listed_window = window, None
         if prices is None or (uncapped and not window):
             listing = self._listing(profile, now_ms)
             prices = prices or listed_prices(profile, listing, now_ms)
-            known_window = window or (listing.context_window if listing else None)
+            listed_window = listing.context_window if listing else None
+            known_window = window or listed_window
         cap = settings.max_output_tokens or _default_cap(settings.model, known_window)
         if window and cap >= window:
             raise PennyError(
@@ -85,7 +88,7 @@ class Router:
             billable = cap + settings.max_reasoning_tokens
         else:
             billable = _whole_window(profile, known_window) if uncapped else cap
-        return Route(profile, prices, chars, cap, billable, window)
+        return Route(profile, prices, chars, cap, billable, window, listed_window or 0)
 
     def key(self, profile: Profile) -> str:
         if profile.settings.protocol == "local":
