@@ -43,9 +43,11 @@ def test_another_user_reaches_nothing_whatever_the_umask(home):
 
 def assert_refused(home, words):
     result = home.cli("hi")
-    assert (result.returncode, words in result.stderr) == (7, True), result.stderr
+    assert result.returncode == 7, result.stderr
+    assert words in result.stderr, result.stderr
     daemon = subprocess.run([PENNYD], env=home.env, capture_output=True, text=True, timeout=30)
-    assert (daemon.returncode, words in daemon.stderr) == (EXIT_CANNOT_START, True)
+    assert daemon.returncode == EXIT_CANNOT_START
+    assert words in daemon.stderr
 
 
 @as_root
@@ -108,6 +110,7 @@ def test_a_key_and_a_prompt_leak_on_no_failure_path(home, provider):
         home.paths.config.write_text(home.paths.config.read_text() + mistake)
         results += [home.cli("-m", "wrong", PROMPT), home.cli("doctor")]
     home.configure()
-    assert not any(KEY[:9] in result.stdout + result.stderr for result in results)
+    for result in results:
+        assert KEY[:9] not in result.stdout + result.stderr
     assert home.files_holding(KEY[:9]) == ["test"]
     assert set(home.files_holding(PROMPT)) <= {"penny.db", "penny.db-wal"}

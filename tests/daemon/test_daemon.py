@@ -20,8 +20,10 @@ def test_after_kill_9_the_text_is_kept_the_hold_unresolved_and_nothing_reruns(pe
     penny.restart()
     replayed = penny.ask("story", request_id="a", conversation="c")
     assert replayed.events[:-1] == seen.events
-    assert (replayed.ending, replayed.cost) == (("INTERRUPTED", "DAEMON_DIED"), None)
-    assert (penny.today(), len(provider.calls)) == ((0, 0, seen.accepted.hold_micros), 1)
+    assert replayed.ending == ("INTERRUPTED", "DAEMON_DIED")
+    assert replayed.cost is None
+    assert penny.today() == (0, 0, seen.accepted.hold_micros)
+    assert len(provider.calls) == 1
     penny.ask("go on", conversation="c")
     assert provider.calls[1].texts == ["story", "Once upon\n\n[This answer was cut short.]", "go on"]
 
@@ -43,7 +45,8 @@ def test_a_second_daemon_exits_and_disturbs_nothing(penny, provider):
     provider.script(answer("one", gate := Gate()))
     running = penny.begin().until("one")
     second = subprocess.run([PENNYD], env=penny.env, capture_output=True, text=True)
-    assert (second.returncode, "already running" in second.stderr) == (75, True)
+    assert second.returncode == 75
+    assert "already running" in second.stderr
     gate.open()
     assert running.to_end().ending == ("COMPLETED", "")
     assert penny.json("daemon", "status")[0]["pid"] == penny.daemon.pid
@@ -71,7 +74,10 @@ def test_every_log_line_about_a_turn_has_its_request_id_and_none_of_its_text(pen
     penny.ask("private question", request_id="abc")
     eventually(lambda: "turn ended" in penny.paths.log.read_text())
     _ready, *lines = penny.paths.log.read_text().splitlines()
-    assert all("request_id=abc" in line and "private" not in line and "Hello" not in line for line in lines)
+    for line in lines:
+        assert "request_id=abc" in line
+        assert "private" not in line
+        assert "Hello" not in line
 
 
 def test_a_broken_config_refuses_new_turns_while_running_ones_go_on(penny, provider):

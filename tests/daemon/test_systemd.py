@@ -44,7 +44,8 @@ def test_systemd_accepts_both_forms_of_the_unit(home, user):
     for unit in (ROOT / "systemd/penny.service", written):
         command = [program("systemd-analyze"), "--user", "verify", unit]
         result = subprocess.run(command, env=home.env | {"XDG_RUNTIME_DIR": str(user)}, capture_output=True, text=True)
-        assert (result.returncode, "penny.service" in result.stdout + result.stderr) == (0, False), result.stderr
+        assert result.returncode == 0, result.stderr
+        assert "penny.service" not in result.stdout + result.stderr, result.stderr
 
 
 def test_install_takes_over_and_autostart_then_goes_through_systemctl(home, user):
@@ -52,14 +53,16 @@ def test_install_takes_over_and_autostart_then_goes_through_systemctl(home, user
     home.ok("hi")
     before = home.json("daemon", "status")[0]["pid"]
     home.ok("daemon", "install")
-    assert (unit.exists(), home.json("daemon", "status")[0]["pid"] != before) == (True, True)
+    assert unit.exists()
+    assert home.json("daemon", "status")[0]["pid"] != before
     home.ok("daemon", "stop")
     home.ok("hi")
     home.ok("hi", env=home.env | {"PENNY_HOME": str(home.path)})
     assert home.cli("daemon", "install", env=home.env | {"PENNY_HOME": str(home.path)}).returncode == 2
     home.ok("daemon", "uninstall")
     calls = ["daemon-reload", "enable", "restart", "start", "disable", "daemon-reload"]
-    assert ((user / "calls").read_text().split(), unit.exists()) == (calls, False)
+    assert (user / "calls").read_text().split() == calls
+    assert not unit.exists()
 
 
 def test_without_a_manager_install_undoes_itself_and_autostart_still_works(home, user):
@@ -82,9 +85,11 @@ def test_ready_comes_after_reconciliation_and_the_watchdog_is_fed(penny, provide
         penny.env |= {"NOTIFY_SOCKET": address, "WATCHDOG_USEC": "150000"}
         penny.spawn()
         assert manager.recv(100) == b"READY=1"
-        assert (penny.sql("SELECT state FROM turns"), is_listening(penny.paths.socket)) == ([(6,)], True)
+        assert penny.sql("SELECT state FROM turns") == [(6,)]
+        assert is_listening(penny.paths.socket)
         assert [manager.recv(100) for _ in range(3)] == [b"WATCHDOG=1"] * 3
         penny.daemon.send_signal(signal.SIGTERM)
         while (message := manager.recv(100)) == b"WATCHDOG=1":
             pass
-        assert (message, penny.daemon.wait(30)) == (b"STOPPING=1", 0)
+        assert message == b"STOPPING=1"
+        assert penny.daemon.wait(30) == 0

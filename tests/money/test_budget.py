@@ -39,11 +39,13 @@ def test_fifty_at_once_with_room_for_five_make_five_calls_and_a_crash_frees_noth
 
     with ThreadPoolExecutor(50) as pool:
         results = list(pool.map(attempt, range(50)))
-    assert (results.count("admitted"), results.count(Reason.BUDGET_EXCEEDED)) == (5, 45)
+    assert results.count("admitted") == 5
+    assert results.count(Reason.BUDGET_EXCEEDED) == 45
     assert penny.today() == (0, 5 * DOLLAR, 0)
     penny.restart()
     assert penny.today() == (0, 0, 5 * DOLLAR)
-    assert (refusal(penny.ask).reason, len(provider.calls)) == (Reason.BUDGET_EXCEEDED, 5)
+    assert refusal(penny.ask).reason == Reason.BUDGET_EXCEEDED
+    assert len(provider.calls) == 5
 
 
 def test_a_refusal_gives_the_limit_the_figures_and_the_ways_out(home, provider):
@@ -60,7 +62,8 @@ def test_a_refusal_gives_the_limit_the_figures_and_the_ways_out(home, provider):
 
     penny.configure(limits={"daily": 2, "monthly": 1.1}, **DOLLAR_HOLD)
     error = refusal(penny.ask)
-    assert (error.details["limit"], "2027-04-01" in error.message) == ("monthly", True)
+    assert error.details["limit"] == "monthly"
+    assert "2027-04-01" in error.message
     assert "penny budget resolve" not in error.message
     penny.configure(limits={"per_turn": 0.99}, **DOLLAR_HOLD)
     assert refusal(penny.ask).details["limit"] == "per_turn"
@@ -82,7 +85,8 @@ def test_an_overrun_is_recorded_in_full_and_free_profiles_still_work(penny, prov
     assert penny.today() == (7 * DOLLAR, 0, 0)
     assert refusal(penny.ask).reason == Reason.BUDGET_EXCEEDED
     free = leave_unresolved(penny, provider, profile="free")
-    assert (free.cost, len(penny.budget().unresolved_holds)) == (0, 0)
+    assert free.cost == 0
+    assert len(penny.budget().unresolved_holds) == 0
 
 
 def test_the_cli_warns_from_80_percent(penny, provider):
@@ -115,7 +119,8 @@ def test_how_a_hold_ends(shared, reply, cost):
     before = shared.today()
     turn = shared.ask()
     change = [after - earlier for after, earlier in zip(shared.today(), before, strict=True)]
-    assert (turn.cost, change) == (cost, [cost or 0, 0, turn.accepted.hold_micros if cost is None else 0])
+    assert turn.cost == cost
+    assert change == [cost or 0, 0, turn.accepted.hold_micros if cost is None else 0]
 
 
 def test_prices_are_frozen_on_the_execution(shared):
@@ -129,7 +134,8 @@ def test_prices_are_frozen_on_the_execution(shared):
 def test_holds_are_resolved_only_by_the_owner_in_three_ways(penny, provider):
     penny.configure(**DOLLAR_HOLD)
     ids = [leave_unresolved(penny, provider, "x" * 40).accepted.request_id for _ in range(4)]
-    assert all(request_id in penny.ok("budget") for request_id in ids)
+    for request_id in ids:
+        assert request_id in penny.ok("budget")
     assert penny.cli("budget", "resolve", "--all").returncode == 2
     assert penny.cli("budget", "resolve", "--all", "--amount", "-1").returncode == 2
     penny.ok("budget", "resolve", ids[0], "--amount", "0.25")
@@ -149,7 +155,8 @@ def test_a_turn_stays_in_its_admission_day(home, provider):
     penny.set_clock("2027-02-01T00:01+00:00")
     gate.open()
     turn.to_end()
-    assert (penny.today(), penny.budget().monthly.spent_micros) == ((0, 0, 0), 0)
+    assert penny.today() == (0, 0, 0)
+    assert penny.budget().monthly.spent_micros == 0
     assert [(row["key"], row["cost_micros"]) for row in penny.json("usage")[0]["rows"]] == [("2027-01-31", 20)]
 
 
@@ -180,7 +187,8 @@ def test_spending_under_a_clock_that_ran_ahead_counts_once_and_not_for_years(hom
     home.set_clock("2027-03-09T12:00+00:00")
     assert "2027-03-10 00:00" in refusal(home.ask).message
     home.set_clock("2027-03-10T00:00+00:00")
-    assert (home.today(), home.budget().monthly.spent_micros) == ((0, 0, 0), 900_000)
+    assert home.today() == (0, 0, 0)
+    assert home.budget().monthly.spent_micros == 900_000
 
 
 def test_sql_keeps_the_ledger_append_only(penny):
@@ -215,7 +223,8 @@ def test_usage_reports(home, provider):
 
     (report,) = penny.json("usage", "--by", "profile")
     rows = [(row["key"], row["cached_input_tokens"], row["cost_micros"]) for row in report["rows"]]
-    assert (rows, report["total"]["input_tokens"]) == ([("other", 60, 200), ("test", 0, 20)], 110)
+    assert rows == [("other", 60, 200), ("test", 0, 20)]
+    assert report["total"]["input_tokens"] == 110
     assert penny.json("usage", "--until", "2027-03-01")[0]["total"]["turns"] == 1
     table = list(csv.DictReader(penny.ok("usage", "--by", "conversation", "--csv").splitlines()))
     assert [(row["label"], row["cost_usd"]) for row in table] == [("b", "0.000200"), ("'=HYPERLINK(1)", "0.000020")]

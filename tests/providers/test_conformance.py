@@ -31,8 +31,11 @@ def test_an_answer_with_reasoning_and_usage(shared, dialect, protocol):
     turn = run(
         shared, dialect, dialect.thought("hm"), dialect.text("a\ud83d"), dialect.text("\ude00"), *dialect.end("stop")
     )
-    assert (turn.reasoning, turn.text, turn.ending) == ("hm", "a😀", ("COMPLETED", ""))
-    assert (turn.outcome.usage.input_tokens, turn.outcome.usage.output_tokens) == (100, 30)
+    assert turn.reasoning == "hm"
+    assert turn.text == "a😀"
+    assert turn.ending == ("COMPLETED", "")
+    assert turn.outcome.usage.input_tokens == 100
+    assert turn.outcome.usage.output_tokens == 30
     assert turn.cost == (160 if protocol == "ollama" else 130)
 
 
@@ -41,10 +44,13 @@ def test_the_request(shared, dialect):
     run(shared, dialect, *dialect.end("stop"), text="three", conversation=first.accepted.conversation)
     call = shared.provider.calls[1]
     sent = json.dumps(call.body)
-    assert (call.path, dialect.cap(call.body), call.body["seed"]) == (dialect.path, 77, 7)
+    assert call.path == dialect.path
+    assert dialect.cap(call.body) == 77
+    assert call.body["seed"] == 7
     assert {dialect.key_header, ("x-team", "a")} <= call.headers.items()
     assert sorted(words := ['"Be brief."', '"one"', '"two"', '"three"'], key=sent.index) == words
-    assert ('"temperature": 0.25' in sent, "private" in sent) == (True, False)
+    assert '"temperature": 0.25' in sent
+    assert "private" not in sent
     assert call.connection == shared.provider.calls[0].connection
 
 
@@ -59,7 +65,9 @@ def test_endings(shared, dialect):
         ([text, dialect.text(7), *dialect.end("stop")], ("FAILED", "MALFORMED_STREAM"), False),
     ):
         turn = run(shared, dialect, *steps)
-        assert (turn.text, turn.ending, turn.cost is not None) == ("a", ending, is_costed)
+        assert turn.text == "a"
+        assert turn.ending == ending
+        assert (turn.cost is not None) == is_costed
         assert ("it broke" in turn.outcome.message) == (ending[1] == "PROVIDER_ERROR")
     assert run(shared, dialect, dialect.thought("hm"), *dialect.end("cap")).ending == ("FAILED", "EMPTY_ANSWER")
     assert len(shared.provider.calls) == 7
@@ -69,7 +77,9 @@ def test_stop_closes_the_connection_and_leaves_the_cost_unknown(shared, dialect)
     shared.provider.script(dialect.reply(dialect.text("a"), Gate()))
     turn = shared.begin().until("a")
     shared.client.stop(turn.accepted.request_id)
-    assert (turn.to_end().ending[0], turn.cost, shared.provider.calls[0].was_abandoned()) == ("STOPPED", None, True)
+    assert turn.to_end().ending[0] == "STOPPED"
+    assert turn.cost is None
+    assert shared.provider.calls[0].was_abandoned()
 
 
 def test_a_rate_limit_is_retried(shared, dialect):

@@ -46,7 +46,8 @@ def listed_micros(provider, model, **tokens):
 def test_an_unknown_price_is_never_free(shared, settings):
     error = refusal(hold, shared, **UNPRICED, **settings)
     assert error.reason == Reason.PRICE_UNKNOWN
-    assert all(line in error.message for line in ("[profiles.test]", "input_price =", "output_price ="))
+    for line in ("[profiles.test]", "input_price =", "output_price ="):
+        assert line in error.message
 
 
 def test_ollama_and_an_explicit_zero_are_free(shared):

@@ -122,7 +122,10 @@ def test_quirk(shared, name):
     protocol, steps, *expected = CASES[name]
     shared.provider.script(speak(shared, shared.provider, protocol, max_output_tokens=50).reply(*steps))
     turn = shared.ask()
-    assert [turn.text, turn.outcome.reason, turn.cost] == ["a", *expected]
+    reason, cost = expected
+    assert turn.text == "a"
+    assert turn.outcome.reason == reason
+    assert turn.cost == cost
 
 
 def test_lm_studio_overflows_with_status_200(shared):
@@ -165,12 +168,14 @@ def second_request(shared, protocol, **settings):
 )
 def test_each_provider_gets_the_fields_it_obeys(shared, protocol, preset, present, absent):
     body = second_request(shared, protocol, preset=preset, reasoning_effort="low").body
-    assert ({name: body.get(name) for name in present}, absent in body) == (present, False)
+    assert {name: body.get(name) for name in present} == present
+    assert absent not in body
 
 
 def test_azure_takes_its_key_in_its_own_header(shared):
     headers = second_request(shared, "openai", preset="azure").headers
-    assert (headers["api-key"], "authorization" in headers) == ("k", False)
+    assert headers["api-key"] == "k"
+    assert "authorization" not in headers
 
 
 def test_anthropics_cache_breakpoints_end_at_the_stable_prefix(shared):
@@ -191,7 +196,8 @@ def test_a_schema_counts_in_the_fingerprint_and_a_bad_one_costs_nothing(shared):
     assert shared.cli("--id", "shaped", "--schema", schema, "hi").returncode == 1
     assert "json_schema" in refusal(shared.ask, request_id="shaped").message
     schema.write_text('{"type": "strung"}')
-    assert (shared.cli("--schema", schema, "hi").returncode, len(shared.provider.calls)) == (2, 1)
+    assert shared.cli("--schema", schema, "hi").returncode == 2
+    assert len(shared.provider.calls) == 1
 
 
 @pytest.mark.parametrize(
@@ -208,7 +214,8 @@ def test_an_unknown_event_may_have_any_shape(shared, protocol):
     novel = event({"type": "novel", "delta": 1, "item": "x"})
     shared.provider.script(dialect.reply(novel, dialect.text("<think> is a tag"), *dialect.end("stop")))
     turn = shared.ask()
-    assert (turn.text, turn.ending[0]) == ("<think> is a tag", "COMPLETED")
+    assert turn.text == "<think> is a tag"
+    assert turn.ending[0] == "COMPLETED"
 
 
 @pytest.mark.parametrize(

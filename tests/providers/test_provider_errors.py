@@ -36,7 +36,9 @@ NOW = {"Retry_After": "0"}
 def test_rejection(shared, reply, calls, reason, cost, words):
     shared.provider.default = lambda call: reply
     turn = shared.ask()
-    assert (len(shared.provider.calls), turn.ending, turn.cost) == (calls, ("FAILED", reason), cost)
+    assert len(shared.provider.calls) == calls
+    assert turn.ending == ("FAILED", reason)
+    assert turn.cost == cost
     assert words in turn.outcome.message
 
 
@@ -45,7 +47,8 @@ def test_a_server_that_is_down_costs_nothing(shared):
         unused.bind(("127.0.0.1", 0))
         shared.configure(base_url=f"http://127.0.0.1:{unused.getsockname()[1]}", max_retries=1)
         turn = shared.ask()
-    assert (turn.ending, turn.cost) == (("FAILED", "UNREACHABLE"), 0)
+    assert turn.ending == ("FAILED", "UNREACHABLE")
+    assert turn.cost == 0
 
 
 def test_a_proxy_is_used_except_for_loopback_and_a_key_needs_leave_to_go_in_the_clear(home, provider):
@@ -99,5 +102,7 @@ def test_a_mistake_in_the_environment_is_named(home, provider, variables, words)
     home.env |= {"https_proxy": provider.origin, "no_proxy": "", "NO_PROXY": ""} | variables
     home.configure(base_url="https://models.invalid/v1", max_retries=0)
     turn = home.start().ask()
-    assert (turn.ending[1], turn.cost, words in turn.outcome.message) == ("UNREACHABLE", 0, True)
+    assert turn.ending[1] == "UNREACHABLE"
+    assert turn.cost == 0
+    assert words in turn.outcome.message
     assert "secret" not in turn.outcome.message

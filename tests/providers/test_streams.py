@@ -75,7 +75,8 @@ def test_a_mid_stream_error_gives_the_providers_code_and_stays_out_of_the_text(s
 def test_a_profile_may_accept_done_with_no_finish_reason(shared):
     shared.configure(accept_missing_finish_reason=True)
     shared.provider.script(Reply([chunk("a"), DONE]), Reply([chunk("a")]))
-    assert [shared.ask().ending, shared.ask().ending] == [OK, NO_MARKER]
+    assert shared.ask().ending == OK
+    assert shared.ask().ending == NO_MARKER
 
 
 def test_output_past_its_bound_fails_and_keeps_the_text_up_to_it(shared):
@@ -83,7 +84,8 @@ def test_output_past_its_bound_fails_and_keeps_the_text_up_to_it(shared):
     shared.provider.script(answer("12", "345"), answer("12", "3456", Gate()))
     assert shared.ask().ending == OK
     turn = shared.ask()
-    assert (turn.text, turn.ending) == ("12345", ("FAILED", "OUTPUT_TOO_LONG"))
+    assert turn.text == "12345"
+    assert turn.ending == ("FAILED", "OUTPUT_TOO_LONG")
     assert shared.provider.calls[1].was_abandoned()
 
 
@@ -108,7 +110,8 @@ def test_deadlines(shared, setting, reply, reason):
     shared.configure(**{setting: 0.5})
     shared.provider.script(reply)
     turn = shared.ask()
-    assert (turn.ending, turn.cost) == (("FAILED", reason), None)
+    assert turn.ending == ("FAILED", reason)
+    assert turn.cost is None
     assert setting in turn.outcome.message
     assert shared.provider.calls[0].was_abandoned()
 
@@ -118,7 +121,8 @@ def test_stop_works_while_the_provider_is_silent(shared):
     turn = shared.begin()
     gate.wait_until_reached()
     shared.client.stop(turn.accepted.request_id)
-    assert (turn.to_end().ending, turn.cost) == (("STOPPED", "STOPPED"), None)
+    assert turn.to_end().ending == ("STOPPED", "STOPPED")
+    assert turn.cost is None
 
 
 @pytest.mark.parametrize("size", [1, 3, 100])
@@ -126,7 +130,8 @@ def test_an_opening_think_block_is_reasoning(shared, size):
     text = "<think>a < b</think>\n\nUse <think> tags."
     shared.provider.script(answer(*(text[i : i + size] for i in range(0, len(text), size))), answer("<thi"))
     turn = shared.ask()
-    assert (turn.reasoning, turn.text) == ("a < b", "Use <think> tags.")
+    assert turn.reasoning == "a < b"
+    assert turn.text == "Use <think> tags."
     assert shared.ask().text == "<thi"
 
 

@@ -32,7 +32,9 @@ def test_list_and_show_mark_what_did_not_complete(penny, provider):
     penny.begin(conversation="cut").until("half")
     penny.restart().begin(conversation="busy").until("so far")
     busy, cut, done = penny.ok("list").splitlines()[1:]
-    assert ("running" in busy, "interrupted" in cut, done.endswith("A title")) == (True, True, True)
+    assert "running" in busy
+    assert "interrupted" in cut
+    assert done.endswith("A title")
     assert "so far\n[running]" in penny.ok("show", "busy")
     assert "half\n[interrupted" in penny.ok("show", cut[:6])
     pages = penny.client.pages(pb.ListConversationsRequest(page_size=2), pb.ListConversationsResponse)
@@ -44,7 +46,9 @@ def test_search_ranks_and_takes_any_text(penny):
     penny.ask("bake, bake and bake at the cafe", conversation="dense")
     penny.ask("明天的会议 max_retry_count")
     dense, long = search(penny, "cafe baked")
-    assert (dense.conversation.name, long.matched, long.snippet[0]) == ("dense", ["baking", "Café"], "…")
+    assert dense.conversation.name == "dense"
+    assert long.matched == ["baking", "Café"]
+    assert long.snippet[0] == "…"
     assert [len(search(penny, query)) for query in ("会议", "议", "max_retry_count", "cafe 会议")] == [1, 1, 1, 0]
     assert len(search(penny, "cafe", conversation="long")) == 1
     for query in ('"', "NEAR(a b", "a:b OR *", "'; DROP TABLE turns; --", "^-", "\0", "x" * 100_000):
@@ -56,10 +60,12 @@ def test_a_retry_replaces_its_attempt_unless_it_gets_no_answer(penny, provider):
     penny.configure(others={"other": penny.profile(model="second")})
     provider.script(answer("first"), http_error(400), answer("third"))
     penny.ok("-n", "c", "question")
-    assert (penny.cli("retry").returncode, texts(penny, "c")) == (1, ["question", "first"])
+    assert penny.cli("retry").returncode == 1
+    assert texts(penny, "c") == ["question", "first"]
     for _ in range(2):
         assert penny.ok("retry", "-m", "other", "--id", "again") == "third\n"
-    assert ([call.texts for call in provider.calls], provider.calls[-1].body["model"]) == ([["question"]] * 3, "second")
+    assert [call.texts for call in provider.calls] == [["question"]] * 3
+    assert provider.calls[-1].body["model"] == "second"
     assert texts(penny, "c") == ["question", "third"]
     assert "first\n[replaced by a retry]" in penny.ok("show")
     assert texts(penny, penny.ok("fork", "--turn", "1").strip()) == ["question", "first"]
@@ -71,8 +77,10 @@ def test_a_fork_goes_its_own_way(penny):
         penny.ask(text, conversation="c", system="Be brief.")
     penny.ok("fork", "c", "--turn", "1", "--name", "d")
     penny.ask("other", conversation="d")
-    assert (texts(penny, "c")[1::2], texts(penny, "d")[1::2]) == (["one", "two"], ["one", "other"])
-    assert (texts(penny, "d")[0], penny.today()[0]) == ("Be brief.", 60)
+    assert texts(penny, "c")[1::2] == ["one", "two"]
+    assert texts(penny, "d")[1::2] == ["one", "other"]
+    assert texts(penny, "d")[0] == "Be brief."
+    assert penny.today()[0] == 60
     assert [penny.cli(*words.split()).returncode for words in ("fork c --turn 9", "rename c d", "rename c e")] == [
         3,
         2,
@@ -95,10 +103,13 @@ def test_delete_leaves_no_byte_of_the_text_and_refunds_nothing(penny, provider):
     spent = penny.today()[0]
     assert penny.cli("delete", MARKER).returncode == 2
     penny.ok("delete", MARKER, "--yes")
-    assert (running.to_end().ending[0], penny.today()[0]) == ("STOPPED", spent)
+    assert running.to_end().ending[0] == "STOPPED"
+    assert penny.today()[0] == spent
     assert penny.files_holding(MARKER[1:8]) == []
-    assert (search(penny, MARKER), len(search(penny, "innocent"))) == ([], 50)
-    assert [refusal(penny.ask, request_id="r1").reason, refusal(penny.replay, "r1").reason] == [Reason.NOT_FOUND] * 2
+    assert search(penny, MARKER) == []
+    assert len(search(penny, "innocent")) == 50
+    assert refusal(penny.ask, request_id="r1").reason == Reason.NOT_FOUND
+    assert refusal(penny.replay, "r1").reason == Reason.NOT_FOUND
     penny.ok("doctor")
 
 
@@ -108,7 +119,8 @@ def test_delete_names_the_forks_and_pins_that_survive(penny):
     penny.ok("fork", "--name", "child")
     penny.ok("fork", "child", "--name", "grandchild")
     told = penny.cli("delete", "c", "--yes").stderr
-    assert all(words in told for words in ("fork child", "fork grandchild", "penny unpin 1"))
+    for words in ("fork child", "fork grandchild", "penny unpin 1"):
+        assert words in told
     assert MARKER in penny.ok("show", "grandchild")
     penny.delete("child")
     penny.delete("grandchild")
@@ -153,7 +165,8 @@ def test_doctor_names_each_fix(penny):
         db.execute("UPDATE totals SET spent = 0")
     result = penny.cli("doctor")
     assert result.returncode == 1
-    assert all(fix in result.stdout for fix in ("penny key set test", "Raise the budget", "chmod", "Restore a backup"))
+    for fix in ("penny key set test", "Raise the budget", "chmod", "Restore a backup"):
+        assert fix in result.stdout
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,9 @@ def test_an_export_restores_exactly(penny, provider):
         assert other.preview(conversation="c") == penny.preview(conversation="c")
         assert other.ask("one", conversation="c", system="", request_id="first").events == first.events
         assert refusal(other.ask, request_id="first").reason == Reason.REQUEST_CONFLICT
-        assert (other.today(), len(provider.calls), load(other, [chatgpt("x", "q", "a")])["turns"]) == ((0, 0, 0), 3, 0)
+        assert other.today() == (0, 0, 0)
+        assert len(provider.calls) == 3
+        assert load(other, [chatgpt("x", "q", "a")])["turns"] == 0
     assert "## You\n\ntwo\n\n## Assistant (m)\n\ncut\n\n*[truncated" in penny.ok("export", "c", "--format", "markdown")
 
 
@@ -93,7 +95,9 @@ def test_a_newer_export_adds_only_what_is_new_and_never_mixes_with_local_turns(p
     assert load(penny, [chatgpt("a", *long[:40]), chatgpt("b", "q", "a")])["turns"] == 21
     penny.ask("local", conversation=penny.sql("SELECT id FROM conversations ORDER BY key")[1][0])
     report = load(penny, [chatgpt("a", *long), chatgpt("b", "q", "a", "q2", "a2", "q3", "a3")])
-    assert (report["turns"], report["conversations"], "turn 2 differs" in report["skipped"][0]["why"]) == (20, 0, True)
+    assert report["turns"] == 20
+    assert report["conversations"] == 0
+    assert "turn 2 differs" in report["skipped"][0]["why"]
 
 
 def test_claude_flat_and_branched(penny):
@@ -146,7 +150,8 @@ def test_llm_logs_of_both_generations(penny):
 def test_a_file_that_is_no_export_is_refused_with_its_cause(shared, content, cause):
     (path := shared.scratch / "file").write_bytes(content)
     result = shared.cli("import", path)
-    assert (result.returncode, cause in result.stderr) == (2, True), result.stderr
+    assert result.returncode == 2, result.stderr
+    assert cause in result.stderr, result.stderr
 
 
 def test_a_file_cut_short_keeps_what_came_before_and_a_turn_runs_meanwhile(penny, provider):
@@ -154,6 +159,8 @@ def test_a_file_cut_short_keeps_what_came_before_and_a_turn_runs_meanwhile(penny
     running = penny.begin().until("a")
     (path := penny.scratch / "cut.json").write_text(json.dumps([chatgpt("a", "q", "a"), chatgpt("b", "q", "a")])[:-30])
     result = penny.cli("import", path)
-    assert (result.returncode, "cut short" in result.stderr, "1 conversation " in result.stdout) == (2, True, True)
+    assert result.returncode == 2
+    assert "cut short" in result.stderr
+    assert "1 conversation " in result.stdout
     gate.open()
     assert running.to_end().text == "ab"

@@ -36,7 +36,9 @@ def kept_copy(penny):
 def test_spending_and_used_ids_are_carried_over(penny, provider, backup, daemon):
     {"running": lambda: None, "stopped": lambda: penny.ok("daemon", "stop"), "killed": penny.kill}[daemon]()
     (done,) = penny.json("restore", backup, "--yes")
-    assert (done["carried_micros"], done["carried_request_ids"], done["notices"]) == (20, 1, [])
+    assert done["carried_micros"] == 20
+    assert done["carried_request_ids"] == 1
+    assert done["notices"] == []
     assert names(penny) == ["before"]
     assert penny.json("budget")[0]["daily"]["spent_micros"] == 40
     assert penny.cli("--id", "after", "-n", "after", "hi").returncode == 3

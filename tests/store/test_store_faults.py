@@ -66,14 +66,19 @@ def test_a_full_disk_ends_the_turn_and_the_daemon_recovers(home, provider, disk)
     disk.fill()
     gate.open()
     error = refusal(turn.to_end)
-    assert (error.reason, "free some space" in error.message, turn.text) == (Reason.STORE_FAULT, True, "stored")
+    assert error.reason == Reason.STORE_FAULT
+    assert "free some space" in error.message
+    assert turn.text == "stored"
     assert provider.calls[1].was_abandoned()
-    assert (refusal(home.ask).reason, home.ask(request_id="earlier")) == (Reason.STORE_FAULT, earlier)
+    assert refusal(home.ask).reason == Reason.STORE_FAULT
+    assert home.ask(request_id="earlier") == earlier
     assert home.cli("replay", "cut").returncode == 1
     disk.free()
     eventually(lambda: not home.status().running_turns)
-    assert (home.replay("cut").text, home.replay("cut").ending) == ("stored", ("FAILED", "STORE_FAULT"))
-    assert (home.ask(conversation="c").ending[0], len(provider.calls)) == ("COMPLETED", 3)
+    assert home.replay("cut").text == "stored"
+    assert home.replay("cut").ending == ("FAILED", "STORE_FAULT")
+    assert home.ask(conversation="c").ending[0] == "COMPLETED"
+    assert len(provider.calls) == 3
     assert home.sql("PRAGMA integrity_check") == [("ok",)]
 
 
@@ -104,7 +109,9 @@ def test_a_store_that_must_not_be_opened_is_left_untouched(penny, damage, words)
     damage(penny.paths.store)
     before = penny.paths.store.read_bytes()
     result = penny.cli("hi")
-    assert (result.returncode, words in result.stderr, penny.paths.store.read_bytes() == before) == (7, True, True)
+    assert result.returncode == 7
+    assert words in result.stderr
+    assert penny.paths.store.read_bytes() == before
 
 
 def test_a_large_store_is_checked_again_once_anything_else_has_changed_it(penny):
@@ -114,7 +121,8 @@ def test_a_large_store_is_checked_again_once_anything_else_has_changed_it(penny)
     assert (penny.path / "penny.seal").exists()
     overwrite(penny.paths.store, 10_000_000)
     before = penny.paths.store.read_bytes()
-    assert ("corrupt" in penny.cli("hi").stderr, penny.paths.store.read_bytes() == before) == (True, True)
+    assert "corrupt" in penny.cli("hi").stderr
+    assert penny.paths.store.read_bytes() == before
 
 
 def test_a_migration_backs_up_first_and_is_atomic(penny):
@@ -128,7 +136,8 @@ def test_a_migration_backs_up_first_and_is_atomic(penny):
         (version, None)
     ]
     step.write_text("CREATE TABLE later (x);")
-    assert (penny.start("next_migration").replay("old"), penny.sql("PRAGMA user_version")) == (turn, [(version + 1,)])
+    assert penny.start("next_migration").replay("old") == turn
+    assert penny.sql("PRAGMA user_version") == [(version + 1,)]
     with closing(sqlite3.connect(penny.path / f"penny.db.v{version}.backup")) as backup:
         assert backup.execute("SELECT request_id, user_version FROM turns, pragma_user_version").fetchall() == [
             ("old", version)
@@ -141,13 +150,19 @@ def test_a_version_1_store_opens_whole(home, provider):
     home.start()
     assert home.ok("export") == (OLD_STORES / "v1.jsonl").read_text()
     first = home.ask("The kettle is mauve.", conversation="kitchen", request_id="first")
-    assert (first.reasoning, first.text, first.cost, provider.calls) == ("hm", "Noted, 好.", 20, [])
-    assert (home.replay("cut").text, home.replay("cut").ending[0]) == ("half", "INTERRUPTED")
+    assert first.reasoning == "hm"
+    assert first.text == "Noted, 好."
+    assert first.cost == 20
+    assert provider.calls == []
+    assert home.replay("cut").text == "half"
+    assert home.replay("cut").ending[0] == "INTERRUPTED"
     assert refusal(home.ask, request_id="gone").reason == Reason.NOT_FOUND
     assert "[turn 1 user] The kettle is mauve." in home.preview("", request_id="last").messages[0].text
     assert home.json("search", "kettles")[0]["hits"][0]["conversation"]["name"] in ("kitchen", "copy")
     report = home.client.call(pb.GetUsageRequest(since="2027-01-01", until="2027-01-31"), pb.UsageReport).total
-    assert (report.turns, report.cost_micros, len(home.budget().unresolved_holds)) == (18, 340, 1)
+    assert report.turns == 18
+    assert report.cost_micros == 340
+    assert len(home.budget().unresolved_holds) == 1
     assert home.ask(conversation="kitchen").accepted.turn == 17
     home.ok("doctor")
     home.delete("copy")

@@ -43,9 +43,11 @@ def test_old_turns_become_labelled_extracts_outside_the_system_role(small):
     preview = small.preview(conversation="c")
     assert "[turn 1 user] help me plan a garden" in block(preview, "summary")
     assert "Lossy" in block(preview, "summary")
-    assert (preview.messages[0].role, preview.messages[0].text) == ("system", "Be brief.")
+    assert preview.messages[0].role == "system"
+    assert preview.messages[0].text == "Be brief."
     assert preview.recent_turns + preview.summarized_turns == 61
-    assert (turns[1].accepted.summarized_turns, turns[-1].accepted.summarized_turns > 30) == (0, True)
+    assert turns[1].accepted.summarized_turns == 0
+    assert turns[-1].accepted.summarized_turns > 30
 
 
 def test_recall_finds_accents_scripts_and_identifiers(small):
@@ -105,15 +107,18 @@ def test_pins_are_in_every_prompt_of_their_scope(small, provider):
     small.ok("pin", "--global", "I am vegan")
     talk(small, "c", *filler(50))
     assert "User: the code is 7291\nAssistant: Hello there." in block(small.preview(conversation="c"), "pins")
-    assert ("vegan" in block(small.preview(), "pins"), "7291" in block(small.preview(), "pins")) == (True, False)
+    assert "vegan" in block(small.preview(), "pins")
+    assert "7291" not in block(small.preview(), "pins")
     assert [line.split()[:2] for line in small.ok("pin").splitlines()[1:]] == [["1", "conversation"], ["2", "global"]]
     small.ok("unpin", "2")
-    assert (small.cli("unpin", "2").returncode, block(small.preview(), "pins")) == (3, "")
+    assert small.cli("unpin", "2").returncode == 3
+    assert block(small.preview(), "pins") == ""
 
 
 def test_a_pin_that_cannot_fit_is_an_error_never_dropped(small):
     error = refusal(pin, small, conversation="new", text="x" * BOUND)
-    assert (error.reason, small.sql("SELECT count(*) FROM conversations")) == (Reason.INPUT_TOO_LARGE, [(0,)])
+    assert error.reason == Reason.INPUT_TOO_LARGE
+    assert small.sql("SELECT count(*) FROM conversations") == [(0,)]
     assert "'test'" in refusal(pin, small, is_global=True, text="x" * BOUND).message
     pin(small, conversation="c", text="x" * 2000)
     assert "penny unpin" in refusal(small.ask, "y" * 1500, conversation="c").message
@@ -123,7 +128,8 @@ def test_the_context_command_costs_nothing(small, provider):
     assert "total" in small.ok("context")
     small.ok("--id", "one", "first \x1b[2J question")
     shown = small.ok("context", "-c", "second")
-    assert all(words in shown for words in ("first ␛[2J question", "Hello there.", "second", "Hold: $0.01"))
+    for words in ("first ␛[2J question", "Hello there.", "second", "Hold: $0.01"):
+        assert words in shown
     assert "Hello there." in small.ok("context")
     assert "Hello there." not in small.ok("context", "--id", "one")
     assert len(provider.calls) == 1
@@ -145,7 +151,8 @@ def test_what_fits_the_window_is_sent_whole(penny, provider, chars):
     file = (PROSE * 200)[:chars]
     *_, last = talk(penny, "c", "Answer only in French", file, "Make it shorter")
     assert provider.calls[-1].texts[::2] == ["Answer only in French", file, "Make it shorter"]
-    assert (last.accepted.summarized_turns, last.accepted.max_context_chars) == (0, 18_432)
+    assert last.accepted.summarized_turns == 0
+    assert last.accepted.max_context_chars == 18_432
 
 
 def test_the_providers_count_lets_in_text_that_looks_denser_than_it_is(penny, provider):

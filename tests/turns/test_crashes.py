@@ -12,7 +12,8 @@ from tests.support.provider import Gate, answer
 def test_25_kills_break_no_promise():
     counts = crash_campaign.run(kills=25, seed=1)
     assert sum(count for name, count in counts.items() if name.startswith("kills")) == 25
-    assert all(counts[action] for action in ("submit", "resubmit", "replay", "stop", "fork", "delete"))
+    for action in ("submit", "resubmit", "replay", "stop", "fork", "delete"):
+        assert counts[action], action
 
 
 def test_the_campaign_catches_delivery_before_the_commit():

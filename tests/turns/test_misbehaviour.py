@@ -50,7 +50,9 @@ def test_misbehaving_providers_fail_the_turn_within_a_memory_cap(penny, provider
     ):
         provider.script(reply)
         turn = penny.ask(conversation="same")
-        assert (turn.ending, turn.cost, provider.calls[-1].over.wait(30)) == (("FAILED", reason), None, True)
+        assert turn.ending == ("FAILED", reason)
+        assert turn.cost is None
+        assert provider.calls[-1].over.wait(30)
         penny.delete("same")
     assert peak_mib(penny) < MEMORY_CAP_MIB
 
@@ -69,14 +71,19 @@ def test_misbehaving_providers_fail_the_turn_within_a_memory_cap(penny, provider
 def test_absurd_usage_leaves_the_hold_unresolved(shared, report):
     shared.provider.script(Reply([chunk("a"), chunk(finish="stop"), report, DONE]))
     turn = shared.ask()
-    assert (turn.text, turn.cost, turn.outcome.HasField("usage")) == ("a", None, False)
+    assert turn.text == "a"
+    assert turn.cost is None
+    assert not turn.outcome.HasField("usage")
 
 
 def test_a_bug_in_a_runner_ends_its_turn_and_frees_the_conversation(home, provider):
     provider.script(answer("a", "CRASH", Gate()))
     turn = home.start("buggy_decoder").ask(conversation="c")
-    assert (turn.text, turn.ending, provider.calls[0].was_abandoned()) == ("a", ("FAILED", "INTERNAL"), True)
-    assert (home.ask(conversation="c").ending[0], home.files_holding('CRASH"')) == ("COMPLETED", [])
+    assert turn.text == "a"
+    assert turn.ending == ("FAILED", "INTERNAL")
+    assert provider.calls[0].was_abandoned()
+    assert home.ask(conversation="c").ending[0] == "COMPLETED"
+    assert home.files_holding('CRASH"') == []
 
 
 def test_a_client_that_never_reads_delays_nobody(penny, provider):
@@ -86,7 +93,9 @@ def test_a_client_that_never_reads_delays_nobody(penny, provider):
         unread = AssistantStub(channel).Submit(pb.SubmitRequest(request_id="r", text="hi"))
         provider.wait_for_calls(1)
         turn = penny.replay("r")
-        assert (len(turn.text), turn.ending[0], penny.ask().ending[0]) == (3_000_000, "COMPLETED", "COMPLETED")
+        assert len(turn.text) == 3_000_000
+        assert turn.ending[0] == "COMPLETED"
+        assert penny.ask().ending[0] == "COMPLETED"
         assert list(unread) == turn.events
 
 
@@ -151,7 +160,8 @@ def test_a_cancellation_at_each_step_of_admission(home, provider):
                 await asyncio.sleep(0.001 * (steps > 5))
             was_cancelled = handler.cancel()
             execution, _ = await turns.submit(request, "")
-            assert ((await execution.ended()).state, len(provider.calls)) == (pb.COMPLETED, steps + 1)
+            assert (await execution.ended()).state == pb.COMPLETED
+            assert len(provider.calls) == steps + 1
             if not was_cancelled:
                 break
         await connections.aclose()
@@ -188,4 +198,5 @@ def test_input_past_a_limit_is_refused_with_the_limit(penny):
         assert b"past the limit" in penny.popen("hi", stdin=endless).communicate()[1]
     (path := penny.scratch / "huge.json").write_text('[{"title": "' + "x" * (limits.MAX_IMPORT_ITEM_CHARS + 1))
     assert str(limits.MAX_IMPORT_ITEM_CHARS) in penny.cli("import", path).stderr
-    assert (penny.sql("SELECT count(*) FROM holds"), peak_mib(penny) < MEMORY_CAP_MIB) == ([(0,)], True)
+    assert penny.sql("SELECT count(*) FROM holds") == [(0,)]
+    assert peak_mib(penny) < MEMORY_CAP_MIB

@@ -16,8 +16,11 @@ from tests.support.provider import Gate, answer, chunk
 def test_a_turn_is_accepted_streamed_and_settled(penny, provider):
     turn = penny.ask("hi", request_id="a")
     assert [event.seq for event in turn.events] == list(range(1, len(turn.events) + 1))
-    assert (turn.accepted.request_id, turn.text, turn.ending) == ("a", "Hello there.", ("COMPLETED", ""))
-    assert (turn.cost, penny.today()) == (20, (20, 0, 0))
+    assert turn.accepted.request_id == "a"
+    assert turn.text == "Hello there."
+    assert turn.ending == ("COMPLETED", "")
+    assert turn.cost == 20
+    assert penny.today() == (20, 0, 0)
     assert provider.calls[0].body["messages"] == [{"role": "user", "content": "hi"}]
 
 
@@ -28,7 +31,8 @@ def test_twenty_simultaneous_submits_of_one_id_generate_once(penny, provider):
     gate.open()
     streams = [follower.to_end().events for follower in followers]
     assert len(provider.calls) == 1
-    assert all(events == penny.replay("same").events for events in streams)
+    for events in streams:
+        assert events == penny.replay("same").events
 
 
 def test_a_known_id_replays_whatever_became_of_the_config(penny, provider):
@@ -37,7 +41,9 @@ def test_a_known_id_replays_whatever_became_of_the_config(penny, provider):
     penny.paths.config.write_text("not toml [")
     again = penny.client.submit(text="hi", request_id="a")
     assert list(again) == events
-    assert (first.replayed, again.replayed, len(provider.calls)) == (False, True, 1)
+    assert first.replayed is False
+    assert again.replayed
+    assert len(provider.calls) == 1
 
 
 @pytest.mark.parametrize(
@@ -48,7 +54,8 @@ def test_a_known_id_replays_whatever_became_of_the_config(penny, provider):
 def test_other_content_under_a_known_id_is_a_conflict_that_names_the_field(shared, change):
     request_id = shared.ask("hi").accepted.request_id
     error = refusal(shared.ask, **{"text": "hi", "request_id": request_id} | change)
-    assert (error.reason, error.details["field"]) == (Reason.REQUEST_CONFLICT, *change)
+    assert error.reason == Reason.REQUEST_CONFLICT
+    assert [error.details["field"]] == list(change)
     assert len(shared.provider.calls) == 1
 
 
@@ -77,7 +84,8 @@ def test_a_refusal_is_a_status_with_error_info_for_any_grpc_client(shared):
         list(AssistantStub(channel).Submit(pb.SubmitRequest(request_id="r", text="hi", profile="nope")))
     status = status_pb2.Status.FromString(dict(caught.value.trailing_metadata())["grpc-status-details-bin"])
     assert status.details[0].Unpack(info := error_details_pb2.ErrorInfo())
-    assert (caught.value.code(), info.reason) == (grpc.StatusCode.FAILED_PRECONDITION, "PROFILE_UNKNOWN")
+    assert caught.value.code() == grpc.StatusCode.FAILED_PRECONDITION
+    assert info.reason == "PROFILE_UNKNOWN"
     assert "test, local" in caught.value.details()
 
 
@@ -86,7 +94,8 @@ def test_a_refusal_is_a_status_with_error_info_for_any_grpc_client(shared):
 )
 def test_bad_input_is_refused_by_name(shared, fields):
     error = refusal(shared.ask, **fields)
-    assert (error.reason, error.details["field"]) == (Reason.INVALID_INPUT, *fields)
+    assert error.reason == Reason.INVALID_INPUT
+    assert [error.details["field"]] == list(fields)
 
 
 def test_every_cursor_gives_exactly_the_rest_live_or_stored(shared):
@@ -115,7 +124,9 @@ def test_leaving_does_not_stop_a_turn_but_another_clients_stop_does(penny, provi
     other = penny.begin(request_id="a").until("two")
     stopped = penny.client.stop("a")
     assert provider.calls[0].was_abandoned()
-    assert (other.to_end().text, other.ending, other.cost) == ("one two", ("STOPPED", "STOPPED"), None)
+    assert other.to_end().text == "one two"
+    assert other.ending == ("STOPPED", "STOPPED")
+    assert other.cost is None
     assert penny.client.stop("a") == stopped
     assert penny.today() == (0, 0, other.accepted.hold_micros)
 

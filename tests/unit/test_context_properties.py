@@ -56,7 +56,8 @@ def test_every_prompt_is_well_formed(exchanges, latest, system, pins, bound):
     assert sum(len(message.text) for message in prompt.messages) == prompt.chars <= bound
     dialogue = prompt.messages[bool(system) :]
     assert [message.role for message in dialogue] == ["user", "assistant"] * (len(dialogue) // 2) + ["user"]
-    assert all(message.text.strip() for message in prompt.messages)
+    for message in prompt.messages:
+        assert message.text.strip()
     assert dialogue[-1].text.endswith(latest)
     assert not system or prompt.messages[0] == ("system", system)
 
