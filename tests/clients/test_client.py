@@ -29,9 +29,11 @@ class FakeDaemon:
         self.warnings = []
 
         class Wired(Client):
-            def _open(self, request, response):
-                name = request.DESCRIPTOR.name.removesuffix("Request")
-                return channel.unary_stream(f"/{SERVICE.full_name}/{name}")(request)
+            def _new_channel(self, address):
+                return self
+
+            def unary_stream(self, path, *codecs):
+                return lambda request, metadata: channel.unary_stream(path)(request)
 
         self.stream = Wired(Path("unused"), warn=self.warnings.append).submit(request_id="a", text="hi")
         self.result, self._taken = Future(), threading.Semaphore(0)

@@ -12,7 +12,9 @@ from tests.support.home import PENNY, ROOT, node_folder, program, read_until
 from tests.support.provider import Gate, answer
 
 PAGE = (ROOT / "docs/rpc.md").read_text()
-EXAMPLES = dict(re.findall(r"^```(\w+)\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE))
+BLOCKS = re.findall(r"^```(\w+)\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)
+EXAMPLES = dict(BLOCKS)
+BLOCKING, ASYNCIO = (code for language, code in BLOCKS if language == "python")
 
 
 @pytest.fixture
@@ -21,8 +23,19 @@ def options(home):
 
 
 def test_python(options):
-    output = subprocess.check_output([sys.executable, "-c", EXAMPLES["python"]], text=True, **options)
-    assert output == "Hello there.\nphysics: Why is the sky blue?\n"
+    output = subprocess.check_output([sys.executable, "-c", BLOCKING], text=True, **options)
+    assert output.splitlines() == [
+        "Hello there.",
+        "physics: Why is the sky blue?",
+        "optics: Why is the sky blue?",
+        "Spent today: 20 millionths of a dollar",
+    ]
+
+
+def test_python_with_asyncio(provider, options):
+    output = subprocess.check_output([sys.executable, "-c", ASYNCIO], text=True, **options)
+    assert output == "Hello there.\nTurns in the last 30 days: 1\n"
+    assert provider.calls[0].texts == ["notes.txt:\n```\nBuy oats. Call Ada.\n```\n\nWhat is left to do?"]
 
 
 def test_node_starts_the_daemon_and_resumes_after_a_crash(home, provider, options):

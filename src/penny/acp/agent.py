@@ -10,7 +10,7 @@ import acp
 from acp import schema
 
 from penny import __version__
-from penny.acp.prompts import prompt_text
+from penny.acp.prompts import question_of
 from penny.acp.session import Session
 from penny.client.aio import AsyncClient
 from penny.errors import PennyError, Reason
@@ -73,8 +73,7 @@ class Agent:
         self, cwd: str | None = None, cursor: str | None = None, **_: Any
     ) -> schema.ListSessionsResponse:
         with _readable_errors():
-            request = pb.ListConversationsRequest(page_token=cursor or "")
-            page = await self._penny.call(request, pb.ListConversationsResponse)
+            page = await self._penny.conversations(page_token=cursor or "").first_page()
         sessions = [
             schema.SessionInfo(
                 session_id=found.id,
@@ -93,13 +92,13 @@ class Agent:
         with _readable_errors():
             if config_id != _PROFILE_OPTION:
                 raise PennyError(Reason.INVALID_INPUT, f"the only option is '{_PROFILE_OPTION}'.")
-            await self._penny.call(pb.PreviewContextRequest(profile=str(value)), pb.PreviewContextResponse)
+            await self._penny.preview(profile=str(value))
             session.profile = str(value)
             return schema.SetSessionConfigOptionResponse(config_options=await self._options(session))
 
     async def prompt(self, session_id: str, prompt: list[Any], **_: Any) -> schema.PromptResponse:
         with _readable_errors():
-            outcome = await self._session(session_id).prompt(prompt_text(prompt))
+            outcome = await self._session(session_id).prompt(question_of(prompt))
         if outcome.state == pb.COMPLETED:
             return schema.PromptResponse(stop_reason="end_turn")
         if outcome.state == pb.TRUNCATED:
@@ -119,7 +118,7 @@ class Agent:
     async def _options(self, session: Session) -> list[Any]:
         current = await session.current_profile()
         try:
-            listed = await self._penny.call(pb.ListProfilesRequest(names_only=True), pb.ListProfilesResponse)
+            listed = await self._penny.profiles(names_only=True).first_page()
         except PennyError as error:
             if error.reason != Reason.CONFIG_INVALID:
                 raise

@@ -1,4 +1,4 @@
-"""Turns an editor's content blocks into the text of a turn."""
+"""Turns an editor's content blocks into the question of a turn."""
 
 import re
 from collections.abc import Sequence
@@ -7,16 +7,16 @@ from urllib.parse import unquote
 
 from acp import schema
 
-from penny.client.files import read_text_file
+from penny.client.attachments import read_text_file
 from penny.errors import PennyError, Reason
-from penny.text import inlined
+from penny.v1 import assistant_pb2 as pb
 
 _LOCAL = re.compile(r"(?:file:(?://(?:localhost)?)?)?(/(?!/)[^?#]*)(?:\?[^#]*)?(#.*)?")
 
 
-def prompt_text(blocks: Sequence[object]) -> str:
+def question_of(blocks: Sequence[object]) -> pb.Question:
     """Attachments come first, as with `penny ask -f`, and the sentence names each where it was mentioned."""
-    attachments: dict[str, str] = {}
+    attachments: list[pb.Attachment] = []
     sentence: list[str] = []
     for block in blocks:
         if isinstance(block, schema.TextContentBlock):
@@ -25,8 +25,15 @@ def prompt_text(blocks: Sequence[object]) -> str:
         name, text = _attachment(block)
         sentence.append(name)
         if text is not None:
-            attachments[inlined(name, text)] = name
-    return "\n\n".join([*attachments, _joined(sentence)]).encode(errors="replace").decode()
+            attachment = pb.Attachment(name=_encodable(name), text=_encodable(text))
+            if attachment not in attachments:
+                attachments.append(attachment)
+    return pb.Question(attachments=attachments, text=_encodable(_joined(sentence)))
+
+
+def _encodable(text: str) -> str:
+    """JSON can hold half a character, which protobuf cannot."""
+    return text.encode(errors="replace").decode()
 
 
 def _attachment(block: object) -> tuple[str, str | None]:

@@ -32,7 +32,7 @@ class Session:
         self._cancelled: set[str] = set()
         self._follower: asyncio.Task[None] | None = None
 
-    async def prompt(self, text: str) -> pb.Outcome:
+    async def prompt(self, question: pb.Question) -> pb.Outcome:
         request_id = new_request_id()
         self._running.add(request_id)
         self._prompted.add(request_id)
@@ -41,10 +41,11 @@ class Session:
                 await self.stored()  # Submit would take a deleted conversation's id for a new name.
             stream = self._penny.submit(
                 request_id=request_id,
-                conversation=self.id if self._is_stored else None,
-                new_conversation_id=None if self._is_stored else self.id,
+                conversation=self.id if self._is_stored else "",
+                new_conversation_id="" if self._is_stored else self.id,
                 profile=self.profile,
-                text=text,
+                text=question.text,
+                attachments=question.attachments,
             )
             outcome = await self._relay(stream)
             # The editor must hear that its cancel was taken, even if the answer ended first.
@@ -70,14 +71,12 @@ class Session:
             self._follower.cancel()
         if not self._is_stored:
             return
-        async for page in self._penny.pages(pb.ListTurnsRequest(conversation=self.id), pb.ListTurnsResponse):
-            for turn in page.turns:
-                if not turn.replaced:
-                    await self._replay(turn)
+        async for turn in self._penny.turns(conversation=self.id):
+            if not turn.replaced:
+                await self._replay(turn)
 
     async def stored(self) -> pb.ListTurnsResponse:
-        request = pb.ListTurnsRequest(conversation=self.id, last=1, with_cost=True)
-        return await self._penny.call(request, pb.ListTurnsResponse)
+        return await self._penny.turns(conversation=self.id, last=1, with_cost=True).first_page()
 
     async def current_profile(self) -> str:
         return self.profile or ((await self.stored()).conversation.profile if self._is_stored else "")

@@ -8,7 +8,6 @@ from penny.cli.parsing import load_command
 from penny.cli.session import connect, profile_names
 from penny.client import PennyError
 from penny.limits import MAX_PAGE_SIZE
-from penny.v1 import assistant_pb2 as pb
 
 
 def candidates(words: list[str]) -> list[str]:
@@ -38,7 +37,6 @@ def _values(action: argparse.Action) -> list[str]:
         if action.metavar == "PROFILE" or action.dest == "extends":
             return profile_names(connect())
         if action.metavar == "CONVERSATION":
-            listed = connect().call(pb.ListConversationsRequest(page_size=MAX_PAGE_SIZE), pb.ListConversationsResponse)
-            found = listed.conversations
+            found = connect().conversations(page_size=MAX_PAGE_SIZE).first_page().conversations
             return [each.name for each in found if each.name] + [each.id for each in found[:10] if not each.name]
     return list(action.choices or ())

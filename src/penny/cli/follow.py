@@ -1,4 +1,4 @@
-"""Shows an execution's events as they come, and gives its exit code."""
+"""Shows a turn's events as they come, and gives its exit code."""
 
 import contextlib
 import signal
@@ -57,7 +57,7 @@ def _await_model(client: Client, accepted: pb.Accepted) -> None:
 
         # The event stream reports a lost daemon, and knows how to resume.
         with contextlib.suppress(PennyError):
-            show_download(client.stream(pb.WatchDownloadRequest(request_id=accepted.request_id), pb.DownloadProgress))
+            show_download(client.watch_download(request_id=accepted.request_id))
 
 
 def _report(accepted: pb.Accepted, outcome: pb.Outcome, request_id: str, *, with_footer: bool) -> None:

@@ -1,4 +1,4 @@
-"""Gathers a turn's text from arguments, files and standard input."""
+"""Gathers a turn's question from arguments, files and standard input."""
 
 import argparse
 import os
@@ -8,10 +8,13 @@ from pathlib import Path
 
 from penny.cli.output import counted, note
 from penny.cli.parsing import add_text
-from penny.client.files import MAX_TEXT_BYTES, decode_text, read_text_file
-from penny.text import inlined
+from penny.client.attachments import MAX_TEXT_BYTES, decode_text, read_text_file
+from penny.text import is_blank
+from penny.v1 import assistant_pb2 as pb
 
 _SILENCE_S = 1.5
+# The name of standard input, both for -f and as an attachment.
+_PIPED = "-"
 
 
 def add_inputs(parser: argparse.ArgumentParser) -> None:
@@ -21,16 +24,18 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--no-stdin", action="store_true", help="do not read standard input")
 
 
-def gather_text(arguments: argparse.Namespace) -> str:
-    names = [name for name in arguments.file if name != "-"]
-    parts = [inlined(name, read_text_file(Path(name))) for name in names]
+def gather_question(arguments: argparse.Namespace) -> pb.Question:
+    """What is blank is left out, so that a rerun with an empty pipe is the same request as one with none."""
+    text = " ".join(arguments.text)
+    question = pb.Question(text="" if is_blank(text) else text)
+    names = [name for name in arguments.file if name != _PIPED]
+    question.attachments.extend(pb.Attachment(name=name, text=read_text_file(Path(name))) for name in names)
     if arguments.has_file_run:
         note(f"penny: including {counted(len(names), 'file')}: {', '.join(names)}.")
-    if "-" in arguments.file or (not arguments.no_stdin and sys.stdin and not sys.stdin.isatty()):
-        parts.append(read_standard_input("; --no-stdin skips it"))
-    parts.append(" ".join(arguments.text))
-    *leading, last = [part for part in parts if part.strip()] or [""]
-    return "".join(part.removesuffix("\n") + "\n\n" for part in leading) + last
+    is_piped = _PIPED in arguments.file or (not arguments.no_stdin and sys.stdin and not sys.stdin.isatty())
+    if is_piped and not is_blank(piped := read_standard_input("; --no-stdin skips it")):
+        question.attachments.add(name=_PIPED, text=piped)
+    return question
 
 
 def read_standard_input(hint: str = "") -> str:

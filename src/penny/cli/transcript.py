@@ -1,14 +1,11 @@
 """Stored conversations, for people to read."""
 
 import sys
-from collections.abc import Iterator
 from contextlib import closing
 from datetime import datetime
 
 from penny.cli.output import one_line, printable, say, styled
 from penny.cli.terminal import TerminalView
-from penny.client import Client
-from penny.limits import MAX_PAGE_SIZE
 from penny.v1 import assistant_pb2 as pb
 
 
@@ -29,15 +26,6 @@ def remark(turn: pb.Turn) -> str:
     ending = ": ".join(filter(None, [state_mark(turn.state), turn.outcome.message]))
     fate = "a better attempt stands" if turn.first_attempt and ending else "replaced by a retry"
     return "; ".join(filter(None, [ending, fate if turn.replaced else ""]))
-
-
-def turn_pages(
-    client: Client, conversation: str, *, last: int = 0, for_archive: bool = False
-) -> Iterator[pb.ListTurnsResponse]:
-    request = pb.ListTurnsRequest(
-        conversation=conversation, last=last, for_archive=for_archive, page_size=MAX_PAGE_SIZE
-    )
-    return client.pages(request, pb.ListTurnsResponse)
 
 
 def print_question(turn: pb.Turn) -> None:

@@ -5,7 +5,7 @@ with Client() as penny:
         print(event.output.text, end="")
 """
 
-from penny.client.sync import Client, EventStream
+from penny.client.blocking import Client, EventStream, Listing
 from penny.errors import PennyError, Reason
 
-__all__ = ["Client", "EventStream", "PennyError", "Reason"]
+__all__ = ["Client", "EventStream", "Listing", "PennyError", "Reason"]

@@ -1,21 +1,37 @@
 """The asyncio client. Its methods mean what they do on `penny.client.Client`."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from itertools import count
-from typing import Any, Self, TypeVar, Unpack
+from collections.abc import AsyncIterator, Callable
+from typing import Any, Self
 
 import grpc
 from google.protobuf.message import Message
 
-from penny.client.base import CHANNEL_OPTIONS, Cursor, Endpoint, TurnOptions, method_path, submit_request
+from penny.client.calls import CHANNEL_OPTIONS, BaseEventStream, BaseListing, Caller, Item, OpenStream, Response
+from penny.client.methods import Methods
 from penny.v1 import assistant_pb2 as pb
 
-_Response = TypeVar("_Response", bound=Message)
+
+class AsyncEventStream(BaseEventStream):
+    def __aiter__(self) -> AsyncIterator[pb.Event]:
+        return self._events()
 
 
-class AsyncClient(Endpoint):
-    _channel: grpc.aio.Channel | None = None
+class AsyncListing(BaseListing[Response, Item]):
+    def __aiter__(self) -> AsyncIterator[Item]:
+        return self._items()
+
+    def pages(self, limit: int = 0) -> AsyncIterator[Response]:
+        return self._pages(limit)
+
+    async def first_page(self) -> Response:
+        return await self._first_page()
+
+
+class AsyncClient(Caller, Methods):
+    _event_stream = AsyncEventStream
+    _listing = AsyncListing
+    _report = Caller._merged
 
     async def __aenter__(self) -> Self:
         return self
@@ -28,73 +44,25 @@ class AsyncClient(Endpoint):
             await self._channel.close()
             self._channel = None
 
-    def submit(self, **options: Unpack[TurnOptions]) -> "AsyncEventStream":
-        return AsyncEventStream(self, submit_request(options))
+    async def call(self, request: Message, response: type[Response]) -> Response:
+        return await self._call(request, response)
 
-    def replay(self, request_id: str, after_seq: int = 0) -> "AsyncEventStream":
-        return AsyncEventStream(self, pb.ReplayRequest(request_id=request_id, after_seq=after_seq))
+    def pages(self, request: Message, response: type[Response]) -> AsyncIterator[Response]:
+        return self._pages(request, response)
 
-    async def stop(self, request_id: str) -> pb.Execution:
-        return await self.call(pb.StopRequest(request_id=request_id), pb.Execution)
+    def stream(self, request: Message, response: type[Response]) -> AsyncIterator[Response]:
+        return self._stream(request, response)
 
-    async def call(self, request: Message, response: type[_Response]) -> _Response:
-        for failures in count(1):
-            method: Any = self._connect().unary_unary(
-                method_path(request), type(request).SerializeToString, response.FromString
-            )
-            call = method(request, metadata=self._metadata)
-            try:
-                answer: _Response = await call
-                break
-            except grpc.aio.AioRpcError as error:
-                await self._recover(error, failures, request)
-        self._read_metadata(await call.trailing_metadata())
-        return answer
+    def _new_channel(self, address: str) -> grpc.aio.Channel:
+        return grpc.aio.insecure_channel(address, CHANNEL_OPTIONS)
 
-    async def pages(self, request: Any, response: type[_Response]) -> AsyncIterator[_Response]:
-        while True:
-            page: Any = await self.call(request, response)
-            yield page
-            if not page.next_page_token:
-                return
-            request.page_token = page.next_page_token
+    async def _send(self, method: Any, request: Message) -> tuple[Any, Any]:
+        call = method(request, metadata=self._metadata)
+        return await call, await call.trailing_metadata()
 
-    def _open(self, request: Message) -> Any:
-        method: Any = self._connect().unary_stream(
-            method_path(request), type(request).SerializeToString, pb.Event.FromString
-        )
-        return method(request, metadata=self._metadata)
+    def _open(self, method: Any, request: Message) -> OpenStream:
+        call: OpenStream = method(request, metadata=self._metadata)
+        return call
 
-    def _connect(self) -> grpc.aio.Channel:
-        if self._channel is None:
-            self._channel = grpc.aio.insecure_channel(self._address(), CHANNEL_OPTIONS)
-        return self._channel
-
-    async def _recover(self, error: grpc.aio.AioRpcError, failures: int, request: Message) -> None:
-        self._raise_unless_lost(error, failures, request)
-        await asyncio.to_thread(self._revive_daemon)
-        self._channel = None  # Not closed: that would cancel the other tasks' calls before they can resume.
-
-
-class AsyncEventStream(Cursor):
-    def __init__(self, client: AsyncClient, request: pb.SubmitRequest | pb.ReplayRequest) -> None:
-        super().__init__(request)
-        self._client = client
-
-    async def __aiter__(self) -> AsyncIterator[pb.Event]:
-        while self.outcome is None:
-            request = self._next_request()
-            call = self._client._open(request)
-            try:
-                self._note_metadata(self._client._read_metadata(await call.initial_metadata()))
-                async for event in call:
-                    self._advance(event)
-                    yield event
-                self._check_ended()
-                return
-            except grpc.aio.AioRpcError as error:
-                self._failures += 1
-                if self.outcome is None:
-                    await self._client._recover(error, self._failures, request)
-            finally:
-                call.cancel()
+    async def _wait_for(self, slow: Callable[[], None]) -> None:
+        await asyncio.to_thread(slow)

@@ -26,7 +26,7 @@ class Sender:
     def __init__(self, client: Client) -> None:
         self.tally = Tally()
         self._client = client
-        self._batch = pb.ImportRequest()
+        self._batch: list[pb.ImportPart] = []
         self._weight = 0
         self._refused: set[str] = set()
 
@@ -41,14 +41,14 @@ class Sender:
                 if weight > MAX_RPC_BYTES // 2:
                     self._refuse(part, "one of its turns is too large")
                     break
-                self._batch.parts.append(part)
+                self._batch.append(part)
                 self._weight += weight
                 if self._weight >= _BATCH_BYTES:
                     self.flush()
 
     def flush(self) -> None:
-        batch, self._batch, self._weight = self._batch, pb.ImportRequest(), 0
-        for part, result in zip(batch.parts, self._client.call(batch, pb.ImportResponse).results, strict=True):
+        batch, self._batch, self._weight = self._batch, [], 0
+        for part, result in zip(batch, self._client.import_history(parts=batch).results, strict=True):
             is_start = bool(_identity(part)) and (not part.turns or part.turns[0].number == 1)
             self.tally.conversations += result.created
             self.tally.turns += result.added_turns

@@ -16,7 +16,6 @@ from penny.cli.lookalikes import chat_advice
 from penny.cli.output import complain, note
 from penny.cli.session import profile_names
 from penny.client import PennyError
-from penny.v1 import assistant_pb2 as pb
 
 _HISTORY_SIZE = 500
 # A path such as /etc/hosts is not a command.
@@ -25,7 +24,7 @@ _COMMAND = re.compile(r"(/[A-Za-z?]+)(?:\s+(.*))?", re.DOTALL)
 
 def converse(chat: Chat) -> None:
     # Input history is read from the store, so deleting a conversation leaves no copy in a history file.
-    asked = chat.client.call(pb.ListPromptsRequest(page_size=_HISTORY_SIZE), pb.ListPromptsResponse).texts
+    asked = chat.client.prompts(page_size=_HISTORY_SIZE).first_page().texts
     session: PromptSession[str] = PromptSession(
         history=InMemoryHistory(list(dict.fromkeys(asked))[::-1]),
         completer=_SlashCompleter(chat),
@@ -55,7 +54,7 @@ def _handle(chat: Chat, text: str) -> None:
     elif advice := chat_advice(text):
         complain(f"{advice} To send it as text, put a space before it.")
     elif text.strip():
-        chat.submit(text=text)
+        chat.submit(text)
 
 
 def _key_bindings() -> KeyBindings:

@@ -1,11 +1,11 @@
 """The chat's slash commands."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from penny.cli.chat.state import Chat
 from penny.cli.commands.context import print_messages, print_sizes
-from penny.cli.commands.fork import fork
 from penny.cli.commands.pin import print_pins
 from penny.cli.output import note, say
 from penny.cli.parsing import usage_error
@@ -32,13 +32,13 @@ def run(chat: Chat, name: str, argument: str) -> None:
 
 
 def _stop(chat: Chat, _: str) -> None:
-    newest = chat.client.call(pb.LocateRequest(conversation=_begun(chat)), pb.LocateResponse).request_id
+    newest = chat.client.locate(conversation=_begun(chat)).request_id
     note(f"The last turn is {pb.State.Name(chat.client.stop(newest).state).lower()}." if newest else "Nothing runs.")
 
 
 def _profile(chat: Chat, name: str) -> None:
     if name:
-        chat.client.call(pb.PreviewContextRequest(profile=name), pb.PreviewContextResponse)  # Refuses a bad one now.
+        chat.client.preview(profile=name)  # Refuses a bad one now.
         chat.profile = name
         note(f"The next turns use '{name}'.")
     else:
@@ -47,13 +47,14 @@ def _profile(chat: Chat, name: str) -> None:
 
 def _retry(chat: Chat, profile: str) -> None:
     if chat.refused_text:
-        chat.submit(text=chat.refused_text, profile=profile or chat.profile)
+        chat.submit(chat.refused_text, profile=profile)
     else:
-        chat.submit(retry=True, conversation=_begun(chat), profile=profile or chat.profile)
+        _begun(chat)
+        chat.submit(retry=True, profile=profile)
 
 
 def _fork(chat: Chat, turn: str) -> None:
-    copy = fork(chat.client, _begun(chat), _number(turn) if turn else None)
+    copy = chat.client.fork(conversation=_begun(chat), turn=_number(turn) if turn else None)
     chat.conversation, chat.refused_text = copy.id, ""
     note(f"Now in {label(copy)}, a fork at turn {copy.turn_count}.")
 
@@ -62,13 +63,13 @@ def _pin(chat: Chat, text: str) -> None:
     if not text:
         print_pins(chat.client, chat.conversation)
         return
-    request = pb.AddPinRequest(turn=_number(text)) if text.isdecimal() else pb.AddPinRequest(text=text)
-    request.conversation = _begun(chat)
-    note(f"Pinned. `/unpin {chat.client.call(request, pb.Pin).id}` removes it.")
+    add_pin = partial(chat.client.add_pin, conversation=_begun(chat))
+    pin = add_pin(turn=_number(text)) if text.isdecimal() else add_pin(text=text)
+    note(f"Pinned. `/unpin {pin.id}` removes it.")
 
 
 def _unpin(chat: Chat, pin: str) -> None:
-    chat.client.call(pb.RemovePinRequest(id=_number(pin)), pb.Pin)
+    chat.client.remove_pin(id=_number(pin))
     note("Unpinned.")
 
 
@@ -81,9 +82,9 @@ def _context(chat: Chat, detail: str) -> None:
 
 def _cost(chat: Chat, _: str) -> None:
     if chat.conversation:
-        request = pb.ListTurnsRequest(conversation=chat.conversation, last=1, with_cost=True)
-        say(f"This conversation: {dollars(chat.client.call(request, pb.ListTurnsResponse).cost_micros)}.")
-    budget = chat.client.call(pb.GetBudgetRequest(page_size=1), pb.Budget)
+        page = chat.client.turns(conversation=chat.conversation, last=1, with_cost=True).first_page()
+        say(f"This conversation: {dollars(page.cost_micros)}.")
+    budget = chat.client.budget()
     for name, meter in (("Today", budget.daily), ("This month", budget.monthly)):
         unresolved = f", and {dollars(meter.unresolved_micros)} unresolved" if meter.unresolved_micros else ""
         say(f"{name}: {dollars(meter.spent_micros)} of {dollars(meter.limit_micros)}{unresolved}.")

@@ -1,12 +1,9 @@
 """Where a chat stands, and the turns that it runs."""
 
-from typing import Unpack
-
 from penny.cli.follow import follow
 from penny.cli.output import note, one_line, say
-from penny.cli.transcript import label, print_question, print_turn, turn_pages
+from penny.cli.transcript import label, print_question, print_turn
 from penny.client import Client, PennyError, Reason
-from penny.client.base import TurnOptions
 from penny.money import counted_micros, dollars
 from penny.v1 import assistant_pb2 as pb
 
@@ -38,7 +35,7 @@ class Chat:
         """Show how it ended, and attach to its turn if one is running. False if it does not exist yet."""
         self.conversation = conversation
         try:
-            pages = list(turn_pages(self.client, conversation, last=_TURNS_SHOWN))
+            pages = list(self.client.turns(conversation=conversation, last=_TURNS_SHOWN).pages())
         except PennyError as error:
             if error.reason != Reason.NOT_FOUND:
                 raise
@@ -60,26 +57,25 @@ class Chat:
         except KeyboardInterrupt:
             note("That turn was started elsewhere, and goes on. /stop ends it.")
 
-    def submit(self, **options: Unpack[TurnOptions]) -> None:
-        here: TurnOptions = {"conversation": self.conversation, "profile": self.profile, "system": self.system}
-        stream = self.client.submit(**here | options)
+    def submit(self, text: str = "", *, retry: bool = False, profile: str = "") -> None:
+        profile = profile or self.profile or ""
+        stream = self.client.submit(
+            text=text, retry=retry, conversation=self.conversation, profile=profile, system=self.system
+        )
         try:
             follow(self.client, stream, as_json=False, raw=self._raw, has_new_id=True)
         finally:
             if stream.accepted:
                 self.conversation = stream.accepted.conversation
-            self.refused_text = "" if stream.accepted else options.get("text", "")
+            self.refused_text = "" if stream.accepted else text
         say()
 
     def preview(self) -> pb.PreviewContextResponse:
-        request = pb.PreviewContextRequest(
-            conversation=self.conversation, profile=self.profile or "", system=self.system
-        )
-        return self.client.call(request, pb.PreviewContextResponse)
+        return self.client.preview(conversation=self.conversation, profile=self.profile or "", system=self.system)
 
     def status(self) -> str:
         try:
-            preview, today = self.preview(), self.client.call(pb.GetBudgetRequest(page_size=1), pb.Budget).daily
+            preview, today = self.preview(), self.client.budget().daily
         except PennyError as error:
             return one_line(error.message)
         pending = counted_micros(today) - today.spent_micros

@@ -13,10 +13,10 @@ from pathlib import Path
 
 from penny.cli import parsing
 from penny.cli.follow import announce, follow
-from penny.cli.inputs import add_inputs, gather_text
+from penny.cli.inputs import add_inputs, gather_question
 from penny.cli.session import connect, locate_request
 from penny.client import Client, EventStream, PennyError, Reason
-from penny.client.files import read_text_file
+from penny.client.attachments import read_text_file
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -36,8 +36,8 @@ def add_delivery_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    text = gather_text(arguments)
-    if not text:
+    question = gather_question(arguments)
+    if not (question.text or question.attachments):
         raise parsing.usage_error('there is nothing to ask. Try `penny "a question"` or `penny --help`.')
     schema = arguments.schema and read_text_file(arguments.schema)
     if schema == "":
@@ -45,7 +45,8 @@ def run(arguments: argparse.Namespace) -> int:
     client = connect()
     stream = client.submit(
         request_id=arguments.id,
-        text=text,
+        text=question.text,
+        attachments=question.attachments,
         conversation=arguments.conversation,
         continue_last=arguments.continue_last,
         profile=arguments.profile,

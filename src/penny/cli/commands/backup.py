@@ -13,7 +13,6 @@ from penny.cli.output import note
 from penny.cli.progress import byte_progress
 from penny.cli.saving import add_force, new_private_file
 from penny.cli.session import connect
-from penny.v1 import assistant_pb2 as pb
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     with new_private_file(arguments.file, arguments.force) as file, byte_progress("copying") as advance:
-        for piece in connect().stream(pb.BackupRequest(), pb.BackupPiece):
+        for piece in connect().backup():
             file.write(piece.data)
             advance(file.tell(), piece.total_bytes)
         size = file.tell()

@@ -9,6 +9,7 @@ Examples:
 """
 
 import argparse
+from typing import Any
 
 from penny.cli import parsing
 from penny.cli.output import counted, note, say, warn
@@ -18,7 +19,6 @@ from penny.cli.session import connect
 from penny.cli.tables import bar, print_table
 from penny.client import Client
 from penny.ids import abbreviates
-from penny.limits import MAX_PAGE_SIZE
 from penny.money import WARNING_SHARE, counted_micros, dollars
 from penny.v1 import assistant_pb2 as pb
 
@@ -41,15 +41,8 @@ def configure(parser: parsing.Parser) -> None:
     charge.add_argument("--estimate", action="store_true", help="charge an estimate from the stored text")
 
 
-def _whole_budget(client: Client) -> pb.Budget:
-    budget, *more = client.pages(pb.GetBudgetRequest(page_size=MAX_PAGE_SIZE), pb.Budget)
-    budget.unresolved_holds.extend(hold for page in more for hold in page.unresolved_holds)
-    budget.next_page_token = ""
-    return budget
-
-
 def _show(arguments: argparse.Namespace) -> None:
-    budget = _whole_budget(connect())
+    budget = connect().budget()
     meters = {"daily": budget.daily, "monthly": budget.monthly}
     for own in budget.profiles:
         meters |= {f"{own.profile} {name}": getattr(own, name) for name in ("daily", "monthly") if own.HasField(name)}
@@ -88,7 +81,7 @@ def _print_holds(holds: list[pb.UnresolvedHold]) -> None:
 
 
 def _whole_id(client: Client, typed: str) -> str:
-    holds = _whole_budget(client).unresolved_holds
+    holds = client.budget().unresolved_holds
     matches = [hold for hold in holds if abbreviates(typed, hold.request_id)]
     if not matches or any(hold.request_id == typed for hold in holds):
         return typed
@@ -105,14 +98,16 @@ def _whole_id(client: Client, typed: str) -> str:
 
 
 def _resolve(arguments: argparse.Namespace) -> None:
-    client, request = connect(), pb.ResolveHoldsRequest(all=True)
-    if not arguments.all:
-        request = pb.ResolveHoldsRequest(request_id=_whole_id(client, arguments.id))
-    if arguments.amount is not None:
-        request.stated_micros = arguments.amount
-    else:
-        setattr(request, "full" if arguments.full else "estimate", True)
-    done = client.call(request, pb.ResolveHoldsResponse)
+    client = connect()
+    # Of each group of options, only the one that was given may be set.
+    chosen: dict[str, Any] = {
+        "request_id": None if arguments.all else _whole_id(client, arguments.id),
+        "all": arguments.all or None,
+        "stated_micros": arguments.amount,
+        "full": arguments.full or None,
+        "estimate": arguments.estimate or None,
+    }
+    done = client.resolve_holds(**chosen)
     if arguments.json:
         print_json(done)
     else:

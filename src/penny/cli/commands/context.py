@@ -11,9 +11,10 @@ Examples:
 
 import argparse
 import sys
+from functools import partial
 
 from penny.cli import parsing
-from penny.cli.inputs import add_inputs, gather_text
+from penny.cli.inputs import add_inputs, gather_question
 from penny.cli.output import printable, say, styled
 from penny.cli.protojson import print_json
 from penny.cli.session import connect
@@ -37,24 +38,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     arguments.no_stdin |= bool(arguments.id)
-    request = pb.PreviewContextRequest(
-        text=gather_text(arguments),
+    question = gather_question(arguments)
+    has_subject = question.text or question.attachments or arguments.conversation or arguments.id
+    is_implied = not (has_subject or arguments.continue_last)
+    ask_for_preview = partial(
+        connect().preview,
+        text=question.text,
+        attachments=question.attachments,
         conversation=arguments.conversation,
         profile=arguments.profile,
         system=arguments.system,
-        continue_last=arguments.continue_last,
         request_id=arguments.id,
     )
-    is_implied = not (request.text or request.conversation or request.request_id or request.continue_last)
-    request.continue_last |= is_implied
-    client = connect()
     try:
-        preview = client.call(request, pb.PreviewContextResponse)
+        preview = ask_for_preview(continue_last=arguments.continue_last or is_implied)
     except PennyError as error:
         if not (is_implied and error.reason == Reason.NOT_FOUND):
             raise
-        request.continue_last = False
-        preview = client.call(request, pb.PreviewContextResponse)
+        preview = ask_for_preview()
     if arguments.json:
         print_json(preview)
         return 0

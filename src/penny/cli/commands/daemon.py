@@ -20,7 +20,6 @@ from penny.cli.protojson import print_json
 from penny.cli.session import connect
 from penny.client import Client, PennyError, Reason, launcher, systemd
 from penny.paths import replace_private_file
-from penny.v1 import assistant_pb2 as pb
 
 STOP_TIMEOUT_S = 30
 
@@ -40,7 +39,7 @@ def configure(parser: parsing.Parser) -> None:
 
 
 def _start(_: argparse.Namespace) -> None:
-    note(f"The daemon is running (pid {connect().call(pb.GetStatusRequest(), pb.Status).pid}).")
+    note(f"The daemon is running (pid {connect().status().pid}).")
 
 
 def _stop(_: argparse.Namespace) -> None:
@@ -53,7 +52,7 @@ def stop_daemon(client: Client) -> bool:
     deadline = time.monotonic() + STOP_TIMEOUT_S
     while launcher.is_listening(client.socket) or (client.is_own_daemon and launcher.is_locked(client.paths)):
         if not was_running and launcher.is_listening(client.socket):
-            client.call(pb.ShutdownRequest(), pb.ShutdownResponse)
+            client.shutdown()
             was_running = True
         if time.monotonic() > deadline:
             raise PennyError(Reason.INTERNAL, f"the daemon is still running after {STOP_TIMEOUT_S} s.")
@@ -63,7 +62,7 @@ def stop_daemon(client: Client) -> bool:
 
 def _status(arguments: argparse.Namespace) -> None:
     client = connect(autostart=False)
-    status = client.call(pb.GetStatusRequest(), pb.Status)
+    status = client.status()
     if arguments.json:
         print_json(status)
         return

@@ -14,9 +14,8 @@ from penny.cli.chat import drafts
 from penny.cli.output import note, warn
 from penny.cli.protojson import print_json
 from penny.cli.questions import can_confirm, confirm, unseen_prefix
-from penny.cli.session import connect, locate_conversation
+from penny.cli.session import connect, stored_conversation
 from penny.cli.transcript import label
-from penny.v1 import assistant_pb2 as pb
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,8 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     client = connect()
-    conversation = locate_conversation(client, arguments.conversation)
-    found = client.call(pb.ListTurnsRequest(conversation=conversation, last=1), pb.ListTurnsResponse).conversation
+    found = stored_conversation(client, arguments.conversation)
     if arguments.conversation not in (found.id, found.name) and (arguments.yes or not can_confirm()):
         raise unseen_prefix(arguments.conversation, found.id)
     if not arguments.yes:
@@ -37,7 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
         if not confirm(f"Delete {label(found)} ({found.title}; turns: {found.turn_count}) for good?", False):
             note("Nothing was deleted.")
             return 1
-    done = client.call(pb.DeleteConversationRequest(conversation=conversation), pb.DeleteConversationResponse)
+    done = client.delete(conversation=found.id)
     drafts.discard()
     if arguments.json:
         print_json(done)

@@ -23,11 +23,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     report, client = pb.DiagnoseResponse(), connect()
     try:
-        status = client.call(pb.GetStatusRequest(), pb.Status)
+        status = client.status()
         is_current = status.version == __version__
         fix = "" if is_current else f", but this client is {__version__}. Restart it with `penny daemon stop`."
         report.checks.add(subject="daemon", ok=is_current, message=f"pid {status.pid}, version {status.version}{fix}")
-        report.MergeFrom(client.call(pb.DiagnoseRequest(), pb.DiagnoseResponse))
+        report.MergeFrom(client.diagnose())
     except PennyError as error:
         report.checks.add(subject="daemon", message=error.message)
     if arguments.json:

@@ -15,7 +15,7 @@ from penny.cli.output import one_line, printable, warn
 from penny.cli.protojson import to_json
 from penny.cli.saving import add_force, new_private_file
 from penny.cli.session import connect, locate_conversation
-from penny.cli.transcript import label, remark, turn_pages, when
+from penny.cli.transcript import label, remark, when
 from penny.client import Client
 from penny.limits import EXPORT_VERSION, MAX_PAGE_SIZE
 from penny.v1 import assistant_pb2 as pb
@@ -45,17 +45,16 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _records(client: Client, chosen: list[str]) -> Iterator[pb.ArchiveRecord]:
     yield pb.ArchiveRecord(penny_export=EXPORT_VERSION)
-    listing = pb.ListConversationsRequest(oldest_first=True, page_size=MAX_PAGE_SIZE)
-    everything = (c.id for page in client.pages(listing, pb.ListConversationsResponse) for c in page.conversations)
+    everything = (each.id for each in client.conversations(oldest_first=True, page_size=MAX_PAGE_SIZE))
     for conversation in chosen or everything:
         yield from _conversation(client, conversation)
     if not chosen:
-        for pins in client.pages(pb.ListPinsRequest(), pb.ListPinsResponse):
-            yield from (pb.ArchiveRecord(pin=_unnumbered(pin)) for pin in pins.pins)
+        yield from (pb.ArchiveRecord(pin=_unnumbered(pin)) for pin in client.pins())
 
 
 def _conversation(client: Client, conversation: str) -> Iterator[pb.ArchiveRecord]:
-    for number, page in enumerate(turn_pages(client, conversation, for_archive=True)):
+    turns = client.turns(conversation=conversation, for_archive=True, page_size=MAX_PAGE_SIZE)
+    for number, page in enumerate(turns.pages()):
         if not number:
             yield pb.ArchiveRecord(conversation=page.conversation)
         for turn in page.turns:

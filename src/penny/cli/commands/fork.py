@@ -12,9 +12,6 @@ from penny.cli import parsing
 from penny.cli.output import note
 from penny.cli.protojson import print_json
 from penny.cli.session import connect, locate_conversation
-from penny.client import Client
-from penny.ids import new_request_id
-from penny.v1 import assistant_pb2 as pb
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,15 +23,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     client = connect()
-    copy = fork(client, locate_conversation(client, arguments.conversation), arguments.turn, arguments.name)
+    conversation = locate_conversation(client, arguments.conversation)
+    copy = client.fork(conversation=conversation, turn=arguments.turn, name=arguments.name)
     if arguments.json:
         print_json(copy)
     else:
         print(copy.id)
         note(f"Forked at turn {copy.turn_count}. Go on with `penny chat -n {shlex.quote(copy.name or copy.id)}`.")
     return 0
-
-
-def fork(client: Client, conversation: str, turn: int | None, name: str = "") -> pb.Conversation:
-    request = pb.ForkConversationRequest(conversation=conversation, turn=turn, name=name, request_id=new_request_id())
-    return client.call(request, pb.Conversation)

@@ -16,7 +16,6 @@ from penny.cli.protojson import print_json
 from penny.cli.questions import ask_secret
 from penny.cli.session import connect
 from penny.cli.tables import print_table
-from penny.v1 import assistant_pb2 as pb
 
 
 def configure(parser: parsing.Parser) -> None:
@@ -36,14 +35,14 @@ def _set(arguments: argparse.Namespace) -> None:
         raise parsing.usage_error("other users can see a command's arguments. Leave the key out, to be asked for it.")
     is_typed = sys.stdin.isatty()
     key = ask_secret("API key") if is_typed else next(iter(read_standard_input().strip().splitlines()), "")
-    if connect().call(pb.SetKeyRequest(profile=arguments.name, key=key), pb.StoredKey).is_used:
+    if connect().set_key(profile=arguments.name, key=key).is_used:
         note(f"Stored the key for '{arguments.name}'.")
     else:
         warn("the key is stored, but no profile of that name uses it yet. See `penny profile list`.")
 
 
 def _list(arguments: argparse.Namespace) -> None:
-    listed = connect().call(pb.ListKeysRequest(), pb.ListKeysResponse)
+    listed = connect().keys().first_page()
     if arguments.json:
         print_json(listed)
     else:
@@ -51,5 +50,5 @@ def _list(arguments: argparse.Namespace) -> None:
 
 
 def _remove(arguments: argparse.Namespace) -> None:
-    connect().call(pb.RemoveKeyRequest(profile=arguments.name), pb.StoredKey)
+    connect().remove_key(profile=arguments.name)
     note(f"Removed the key for '{arguments.name}'.")

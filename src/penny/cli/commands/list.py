@@ -10,10 +10,10 @@ import argparse
 from penny.cli import parsing
 from penny.cli.output import note
 from penny.cli.protojson import print_json
-from penny.cli.session import connect, limited_pages
+from penny.cli.session import connect
 from penny.cli.tables import print_table, shortened
 from penny.cli.transcript import state_mark, when
-from penny.v1 import assistant_pb2 as pb
+from penny.limits import MAX_PAGE_SIZE
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -22,8 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    request = pb.ListConversationsRequest()
-    pages = list(limited_pages(connect(), request, pb.ListConversationsResponse, arguments.limit))
+    pages = list(connect().conversations(page_size=MAX_PAGE_SIZE).pages(arguments.limit))
     if arguments.json:
         for page in pages:
             print_json(page)

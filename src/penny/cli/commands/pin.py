@@ -10,6 +10,7 @@ Examples:
 """
 
 import argparse
+from functools import partial
 
 from penny.cli import parsing
 from penny.cli.output import note
@@ -17,7 +18,6 @@ from penny.cli.protojson import print_json
 from penny.cli.session import connect, locate_conversation
 from penny.cli.tables import print_table, shortened
 from penny.client import Client, PennyError, Reason
-from penny.v1 import assistant_pb2 as pb
 
 _TEXT_CHARS = 90
 
@@ -44,27 +44,26 @@ def run(arguments: argparse.Namespace) -> int:
     if not (arguments.text or is_turn):
         print_pins(client, "" if arguments.is_global else arguments.conversation or _last(client), arguments.json)
         return 0
-    request = pb.AddPinRequest(turn=arguments.turn) if is_turn else pb.AddPinRequest(text=arguments.text[0])
-    request.is_global = arguments.is_global
-    if is_turn or not arguments.is_global:
-        request.conversation = arguments.conversation or locate_conversation(client, None)
-    pin = client.call(request, pb.Pin)
+    needs_conversation = is_turn or not arguments.is_global
+    conversation = (arguments.conversation or locate_conversation(client, None)) if needs_conversation else ""
+    add_pin = partial(client.add_pin, conversation=conversation, is_global=arguments.is_global)
+    pin = add_pin(turn=arguments.turn) if is_turn else add_pin(text=arguments.text[0])
     if pin.created_name:
         note(f"penny: started a new conversation named '{pin.created_name}'.")
     if arguments.json:
         print_json(pin)
     else:
-        scope = "every conversation, on every profile" if pin.is_global else f"conversation {request.conversation}"
+        scope = "every conversation, on every profile" if pin.is_global else f"conversation {conversation}"
         note(f"Pinned for {scope}. `penny unpin {pin.id}` removes it.")
     return 0
 
 
 def print_pins(client: Client, conversation: str, as_json: bool = False) -> None:
-    pages = list(client.pages(pb.ListPinsRequest(conversation=conversation), pb.ListPinsResponse))
+    listing = client.pins(conversation=conversation)
     if as_json:
-        for page in pages:
+        for page in listing.pages():
             print_json(page)
-    elif pins := [pin for page in pages for pin in page.pins]:
+    elif pins := list(listing):
         rows = [[str(p.id), "global" if p.is_global else "conversation", shortened(p.text, _TEXT_CHARS)] for p in pins]
         print_table([["pin", "scope", "text"], *rows], right=(0,))
     else:

@@ -70,7 +70,7 @@ def price_text(profile: pb.Profile) -> str:
 
 
 def _list(arguments: argparse.Namespace) -> None:
-    listed = connect().call(pb.ListProfilesRequest(), pb.ListProfilesResponse)
+    listed = connect().profiles().first_page()
     if arguments.json:
         print_json(listed)
         return
@@ -82,22 +82,24 @@ def _list(arguments: argparse.Namespace) -> None:
 
 
 def _add(arguments: argparse.Namespace) -> None:
-    request = pb.AddProfileRequest(
+    profile = connect().add_profile(
         name=arguments.name,
         settings=arguments.set,
         make_default=arguments.default,
         replace=arguments.replace,
+        input_price=_in_dollars(arguments.input_price),
+        output_price=_in_dollars(arguments.output_price),
         **{field: getattr(arguments, field) for field in _TEXT_OPTIONS},
     )
-    for field in ("input_price", "output_price"):
-        if (micros := getattr(arguments, field)) is not None:
-            setattr(request, field, micros / MICROS_PER_DOLLAR)
-    _report(connect().call(request, pb.Profile), arguments.json)
+    _report(profile, arguments.json)
+
+
+def _in_dollars(micros: int | None) -> float | None:
+    return None if micros is None else micros / MICROS_PER_DOLLAR
 
 
 def _update(arguments: argparse.Namespace) -> None:
-    request = pb.UpdateProfileRequest(name=arguments.name, **arguments.change)
-    _report(connect().call(request, pb.Profile), arguments.json)
+    _report(connect().update_profile(name=arguments.name, **arguments.change), arguments.json)
 
 
 def _report(profile: pb.Profile, as_json: bool) -> None:
@@ -111,7 +113,7 @@ def _report(profile: pb.Profile, as_json: bool) -> None:
 
 
 def _models(arguments: argparse.Namespace) -> None:
-    listed = connect().call(pb.ListModelsRequest(profile=arguments.name), pb.ListModelsResponse)
+    listed = connect().models(profile=arguments.name).first_page()
     if arguments.json:
         print_json(listed)
     else:

@@ -11,8 +11,7 @@ import argparse
 from penny.cli import parsing
 from penny.cli.output import note
 from penny.cli.protojson import print_json
-from penny.cli.session import connect, locate_conversation
-from penny.v1 import assistant_pb2 as pb
+from penny.cli.session import connect, stored_conversation
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,9 +22,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     client = connect()
-    conversation = locate_conversation(client, arguments.conversation)
-    before = client.call(pb.ListTurnsRequest(conversation=conversation, last=1), pb.ListTurnsResponse).conversation
-    renamed = client.call(pb.RenameConversationRequest(conversation=conversation, name=arguments.name), pb.Conversation)
+    before = stored_conversation(client, arguments.conversation)
+    renamed = client.rename(conversation=before.id, name=arguments.name)
     if arguments.json:
         print_json(renamed)
     else:

@@ -59,7 +59,7 @@ def _restore(client: Client, path: str, *, validate_only: bool) -> pb.RestoreRes
         response = restore_without_daemon(client.paths, path, validate_only=validate_only)
         if response is not None:
             return pb.RestoreResponse.FromString(response)
-    return client.call(pb.RestoreRequest(path=path, validate_only=validate_only), pb.RestoreResponse)
+    return client.restore(path=path, validate_only=validate_only)
 
 
 def _contents(found: pb.RestoreResponse) -> str:

@@ -24,7 +24,7 @@ def run(arguments: argparse.Namespace) -> int:
         request_id=arguments.id,
         retry=is_last,
         continue_last=is_last,
-        retry_of=None if is_last else locate_request(client, arguments.of),
+        retry_of="" if is_last else locate_request(client, arguments.of),
         profile=arguments.profile,
         system=arguments.system,
     )

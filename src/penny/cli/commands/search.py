@@ -12,8 +12,9 @@ import sys
 from penny.cli import parsing
 from penny.cli.output import note, one_line, styled
 from penny.cli.protojson import print_json
-from penny.cli.session import connect, limited_pages
+from penny.cli.session import connect
 from penny.cli.transcript import label
+from penny.limits import MAX_PAGE_SIZE
 from penny.v1 import assistant_pb2 as pb
 
 
@@ -25,10 +26,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    request = pb.SearchRequest(query=" ".join(arguments.text), conversation=arguments.conversation)
-    if not request.query.strip():
+    query = " ".join(arguments.text)
+    if not query.strip():
         raise parsing.usage_error("there is nothing to search for. Try `penny search WORDS`.")
-    for page in limited_pages(connect(), request, pb.SearchResponse, arguments.limit):
+    hits = connect().search(query=query, conversation=arguments.conversation, page_size=MAX_PAGE_SIZE)
+    for page in hits.pages(arguments.limit):
         if arguments.json:
             print_json(page)
             continue

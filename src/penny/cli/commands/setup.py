@@ -27,8 +27,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(_: argparse.Namespace) -> int:
     client = connect()
-    listed = client.call(pb.ListProfilesRequest(names_only=True), pb.ListProfilesResponse)
-    presets = {preset.name: preset for preset in client.call(pb.ListPresetsRequest(), pb.ListPresetsResponse).presets}
+    listed = client.profiles(names_only=True).first_page()
+    presets = {preset.name: preset for preset in client.presets()}
     menu = {name: preset.title for name, preset in presets.items() if name != "local"}
     menu |= {_OTHER: "Another server that speaks OpenAI's protocol", _NO_KEY: "I have no key: run a model here"}
     choice = choose("Provider", menu)
@@ -42,7 +42,7 @@ def run(_: argparse.Namespace) -> int:
     draft.validate_only = False
     profile = client.call(draft, pb.Profile)
     if limits:
-        client.call(limits, pb.SetLimitsResponse)
+        client.set_limits(**limits)
     option = "" if profile.is_default else f"-m {profile.name} "
     note(f"Saved profile '{profile.name}' in {listed.config_path}.\nTry: penny {option}\"Why is the sky blue?\"", "0")
     if profile.problem:
@@ -55,7 +55,7 @@ def _draft(preset: str) -> pb.AddProfileRequest:
 
 
 def _models(client: Client, draft: pb.AddProfileRequest) -> dict[str, str]:
-    models = client.call(pb.ListModelsRequest(draft=draft), pb.ListModelsResponse).models
+    models = client.models(draft=draft)
     return {m.name: f"({m.download_bytes / 1e6:,.0f} MB download)" if m.download_bytes else "" for m in models}
 
 
@@ -135,8 +135,8 @@ def _settle_price(client: Client, draft: pb.AddProfileRequest) -> pb.Profile:
     return profile
 
 
-def _ask_limits(client: Client, profile: pb.Profile) -> pb.SetLimitsRequest:
-    budget = client.call(pb.GetBudgetRequest(page_size=1), pb.Budget)
+def _ask_limits(client: Client, profile: pb.Profile) -> dict[str, int]:
+    budget = client.budget()
     note(f"A short turn holds {dollars(profile.least_hold_micros)} until its real cost is known.", "0")
     needed = math.ceil(profile.least_hold_micros * 1.1 / MICROS_PER_DOLLAR) * MICROS_PER_DOLLAR
 
@@ -144,8 +144,8 @@ def _ask_limits(client: Client, profile: pb.Profile) -> pb.SetLimitsRequest:
         suggested = current if current >= profile.least_hold_micros else needed
         return ask_for(f"Most to spend {period}", parse_dollars, dollars(suggested).replace(",", ""))
 
-    return pb.SetLimitsRequest(
-        per_turn_micros=limit("on one turn", budget.per_turn_micros),
-        daily_micros=limit("in a day", budget.daily.limit_micros),
-        monthly_micros=limit("in a month", budget.monthly.limit_micros),
-    )
+    return {
+        "per_turn_micros": limit("on one turn", budget.per_turn_micros),
+        "daily_micros": limit("in a day", budget.daily.limit_micros),
+        "monthly_micros": limit("in a month", budget.monthly.limit_micros),
+    }

@@ -10,7 +10,8 @@ import argparse
 from penny.cli import parsing
 from penny.cli.protojson import print_json
 from penny.cli.session import connect, locate_conversation
-from penny.cli.transcript import print_turn, turn_pages
+from penny.cli.transcript import print_turn
+from penny.limits import MAX_PAGE_SIZE
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +24,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     client = connect()
-    for page in turn_pages(client, locate_conversation(client, arguments.conversation), last=arguments.last):
+    conversation = locate_conversation(client, arguments.conversation)
+    for page in client.turns(conversation=conversation, last=arguments.last, page_size=MAX_PAGE_SIZE).pages():
         if arguments.json:
             print_json(page)
         else:

@@ -21,11 +21,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     client = connect()
-    execution = client.stop(locate_request(client, arguments.id))
+    turn = client.stop(locate_request(client, arguments.id))
     if arguments.json:
-        print_json(execution)
-    elif execution.state == pb.STOPPED:
-        note(f"Request {execution.request_id} is stopped.")
+        print_json(turn)
+    elif turn.state == pb.STOPPED:
+        note(f"Request {turn.request_id} is stopped.")
     else:
-        note(f"Request {execution.request_id} had already ended: {pb.State.Name(execution.state).lower()}.")
+        note(f"Request {turn.request_id} had already ended: {pb.State.Name(turn.state).lower()}.")
     return 0

@@ -11,7 +11,6 @@ from penny.cli.output import note
 from penny.cli.protojson import print_json
 from penny.cli.session import connect
 from penny.cli.tables import shortened
-from penny.v1 import assistant_pb2 as pb
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    pin = connect().call(pb.RemovePinRequest(id=arguments.pin), pb.Pin)
+    pin = connect().remove_pin(id=arguments.pin)
     if arguments.json:
         print_json(pin)
     else:

@@ -16,7 +16,6 @@ from penny.cli.output import one_line, say
 from penny.cli.protojson import print_json
 from penny.cli.session import connect
 from penny.cli.tables import bar, print_table
-from penny.limits import MAX_PAGE_SIZE
 from penny.money import MICROS_PER_DOLLAR, dollars
 from penny.v1 import assistant_pb2 as pb
 
@@ -34,12 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    request = pb.GetUsageRequest(
-        group_by=arguments.by, since=arguments.since, until=arguments.until, page_size=MAX_PAGE_SIZE
-    )
-    report, *more = connect().pages(request, pb.UsageReport)
-    report.rows.extend(row for page in more for row in page.rows)
-    report.next_page_token = ""
+    report = connect().usage(group_by=arguments.by, since=arguments.since, until=arguments.until)
     if arguments.json:
         print_json(report)
     elif arguments.csv:
