@@ -89,10 +89,10 @@ def delays_ms(events: Iterable[pb.Event]) -> Iterator[float]:
 
 
 @contextmanager
-def stream_meanwhile(home: Home) -> Iterator[list[float]]:
+def stream_meanwhile(home: Home, pace_s: float = 0.05) -> Iterator[list[float]]:
     """Keeps a turn streaming, and collects its delays."""
     delays: list[float] = []
-    stream = home.client.submit(text="chunks=100000 pace=0.05")
+    stream = home.client.submit(text=f"chunks=100000 pace={pace_s}")
     events = iter(stream)
     next(events)
     reader = threading.Thread(target=lambda: delays.extend(delays_ms(events)))
@@ -100,8 +100,9 @@ def stream_meanwhile(home: Home) -> Iterator[list[float]]:
     try:
         yield delays
     finally:
-        home.client.stop(stream.request_id)
+        ending = home.client.stop(stream.request_id).outcome
         reader.join()
+    assert ending.state == pb.STOPPED, f"the stream ended before the work did: {ending}"
 
 
 def memory_mib(pid: int, field: str = "VmRSS") -> float:

@@ -16,9 +16,9 @@ Asker = Callable[[str], AsyncIterator[str]]
 _CONTENT = re.compile(rb'"content": ?"([^"]+)"')
 
 
-def over_rpc(client: AsyncClient) -> Asker:
+def over_rpc(client: AsyncClient, conversation: str = "") -> Asker:
     async def ask(text: str) -> AsyncIterator[str]:
-        events = client.submit(text=text)
+        events = client.submit(text=text, conversation=conversation)
         async for event in events:
             if event.output.text:
                 yield event.output.text

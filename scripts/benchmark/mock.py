@@ -2,7 +2,8 @@
 
 The latest message sets the reply: `chunks=500` is how many deltas, and `pace=0.02` the seconds between them. Paced
 deltas hold the time at which they were sent. It prints the time at which a client abandons one, unless given
-`--quiet`. `--tls FILE` names a key and certificate.
+`--quiet`. `--tls FILE` names a key and certificate. After `--answer FILE`, `width=4` gets that file's text, in
+deltas of that many characters.
 """
 
 import asyncio
@@ -11,6 +12,7 @@ import re
 import ssl
 import sys
 import time
+from pathlib import Path
 
 import uvloop
 
@@ -57,14 +59,19 @@ class _Connection(asyncio.Protocol):
         if not (found and length and len(body) >= int(length[1])):
             return
         self.received = b""
-        wishes = dict(re.findall(r"(chunks|pace)=([\d.]+)", str(json.loads(body)["messages"][-1]["content"])))
+        wishes = dict(re.findall(r"(chunks|pace|width)=([\d.]+)", str(json.loads(body)["messages"][-1]["content"])))
         count = int(wishes.get("chunks", 10))
         self.transport.write(_HEAD)
         if "pace" in wishes:
             self.pacer = asyncio.create_task(self._pace(count, float(wishes["pace"])))
             return
-        for number in range(count):
-            self.transport.write(_DELTAS[number % len(_DELTAS)])
+        if "width" in wishes:
+            text, width = Path(sys.argv[-1]).read_text(), int(wishes["width"])
+            deltas = (_delta(text[start : start + width]) for start in range(0, len(text), width))
+        else:
+            deltas = (_DELTAS[number % len(_DELTAS)] for number in range(count))
+        for delta in deltas:
+            self.transport.write(delta)
         self.transport.write(_END)
 
     def connection_lost(self, error: Exception | None) -> None:
