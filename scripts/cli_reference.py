@@ -4,9 +4,9 @@ import argparse
 import textwrap
 from collections.abc import Iterator
 
-from penny.cli.catalog import COMMANDS
 from penny.cli.chat import slash
-from penny.cli.parsing import load_command
+from penny.cli.commands import COMMANDS
+from penny.cli.parsing import Parser, load_command
 
 _INTRODUCTION = """\
 <!-- Written by scripts/generate.py. Edit the commands, or scripts/cli_reference.py. -->
@@ -54,7 +54,7 @@ def reference() -> str:
     return "\n".join([_INTRODUCTION, *sections]).rstrip() + "\n"
 
 
-def _section(parser: argparse.ArgumentParser, level: str) -> Iterator[str]:
+def _section(parser: Parser, level: str) -> Iterator[str]:
     description = (parser.description or "").strip()
     yield f"{level} {parser.prog}\n\n{description[0].upper()}{description[1:].removesuffix('.')}.\n"
     if parser.epilog:
@@ -64,15 +64,13 @@ def _section(parser: argparse.ArgumentParser, level: str) -> Iterator[str]:
         for name, command in slash.COMMANDS.items():
             yield "| `{}` | {} |".format(f"{name} {command.argument}".strip().replace("|", "\\|"), command.meaning)
         yield ""
-    groups = [action for action in parser._actions if isinstance(action, argparse._SubParsersAction)]
-    listed = [a for a in parser._actions if a not in groups and a.dest != "help" and a.help != argparse.SUPPRESS]
+    listed = [each for each in parser.arguments if each.dest != "help" and each.help != argparse.SUPPRESS]
     if listed:
         yield "| Argument | Meaning |\n|---|---|"
         yield from (f"| `{_spelling(action)}` | {action.help} |" for action in listed)
         yield ""
-    for group in groups:
-        for subcommand in group.choices.values():
-            yield from _section(subcommand, level + "#")
+    for subcommand in parser.subcommands.values():
+        yield from _section(subcommand, level + "#")
 
 
 def _spelling(action: argparse.Action) -> str:

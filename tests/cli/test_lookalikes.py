@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from penny.cli.catalog import COMMANDS
+from penny.cli.commands import COMMANDS
 from penny.cli.lookalikes import chat_advice
 from penny.cli.parsing import load_command, parse
 from penny.errors import Reason

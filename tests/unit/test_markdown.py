@@ -4,10 +4,12 @@ import re
 
 import pyte
 import pytest
+import wcwidth
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from penny.cli.markdown.renderer import Renderer
+from penny.cli.tables import width
 
 
 def shown(pieces, columns=30):
@@ -52,3 +54,13 @@ def test_no_word_is_lost_and_splitting_changes_nothing(pieces):
     whole = shown([text])
     assert whole == shown(list(text))
     assert re.sub("[^a-z漢]", "", whole) == re.sub("[^a-z漢]", "", text)
+
+
+@pytest.mark.parametrize(("text", "columns"), [("plain", 5), ("日本", 4), ("e\u0301", 1), ("👨‍👩‍👧‍👦", 2), ("❤️", 2)])
+def test_width(text, columns):
+    assert width(text) == columns
+
+
+def test_the_shortcut_for_narrow_text_agrees_with_wcwidth():
+    characters = [chr(code) for code in range(0xA0, 0x2700)]
+    assert [each for each in characters if width(each) != wcwidth.width(each, control_codes="ignore")] == []

@@ -6,15 +6,14 @@ import sys
 import threading
 from typing import Self
 
+from penny.cli.commands import EXIT_CTRL_C
 from penny.cli.output import complain, note, warn
-from penny.cli.terminal import TerminalView
-from penny.cli.views import JsonView, View
+from penny.cli.views import JsonView, TerminalView, View
 from penny.client import Client, EventStream, PennyError
 from penny.money import dollars
 from penny.v1 import assistant_pb2 as pb
 
 EXIT_CODES = {pb.COMPLETED: 0, pb.FAILED: 1, pb.STOPPED: 5, pb.INTERRUPTED: 5, pb.TRUNCATED: 6}
-EXIT_CTRL_C = 130
 
 
 def follow(client: Client, stream: EventStream, *, as_json: bool, raw: bool, has_new_id: bool) -> int:

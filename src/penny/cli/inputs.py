@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from penny.cli.output import counted, note
-from penny.cli.parsing import add_text
+from penny.cli.parsing import Parser, add_text
 from penny.client.attachments import MAX_TEXT_BYTES, decode_text, read_text_file
 from penny.text import is_blank
 from penny.v1 import assistant_pb2 as pb
@@ -17,7 +17,7 @@ _SILENCE_S = 1.5
 _PIPED = "-"
 
 
-def add_inputs(parser: argparse.ArgumentParser) -> None:
+def add_inputs(parser: Parser) -> None:
     add_text(parser, "the question; piped input comes before it")
     meaning = "include a text file, and the files named straight after it"
     parser.add_argument("-f", "--file", action="append", default=[], metavar="FILE", help=meaning)

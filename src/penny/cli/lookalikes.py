@@ -6,7 +6,7 @@ argument that could be one.
 
 from itertools import takewhile
 
-from penny.cli.catalog import COMMANDS
+from penny.cli.commands import COMMANDS
 
 _VERBS = "list|ls|show|get|set|add|create|new|edit|update|remove|rm|delete|clear|import|path|default"
 _KEY = "key|apikey|api-key|secret"

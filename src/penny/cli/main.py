@@ -7,21 +7,17 @@ import os
 import sys
 from typing import NoReturn
 
-from setproctitle import setproctitle
-
 from penny import __version__
-from penny.cli.catalog import COMMANDS
+from penny.cli.commands import COMMANDS, EXIT_CTRL_C
 from penny.cli.deferral import defer_unused_imports
 from penny.cli.output import complain
 from penny.cli.parsing import ask_hint, load_command, parse, usage_error
 from penny.errors import PennyError, Reason
 
-EXIT_CTRL_C = 130
 EXIT_CLOSED_PIPE = 141
 
 
 def run() -> NoReturn:
-    _hide_arguments()
     gc.disable()  # Nothing that imports create is garbage. Commands that live long turn it back on.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
@@ -35,6 +31,8 @@ def run() -> NoReturn:
 
 def _hide_arguments() -> None:
     """Every user of the machine can read a process's arguments, and they hold the question."""
+    from setproctitle import setproctitle  # It brings `logging`, which `penny --version` does without.
+
     os.environ.setdefault("SPT_NOENV", "1")
     setproctitle("penny")
 
@@ -64,6 +62,7 @@ def _dispatch(words: list[str]) -> int:
     if words == ["--version"]:
         print(f"penny {__version__}")
         return 0
+    _hide_arguments()
     if words in (["-h"], ["--help"]) or (not words and os.isatty(0)):
         words = ["help"]
     is_named = bool(words) and words[0] in COMMANDS

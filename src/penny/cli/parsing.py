@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable
 from importlib import import_module
 from types import ModuleType
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from penny.cli.catalog import COMMANDS
+from penny.cli.commands import COMMANDS
 from penny.cli.lookalikes import command_advice, nearly, option_advice
 from penny.errors import PennyError, Reason
 
@@ -22,6 +22,32 @@ def usage_error(message: str) -> PennyError:
 
 
 class Parser(argparse.ArgumentParser):
+    """Keeps a record of what is added to it, for completion and the manual, since argparse's own is private."""
+
+    def __init__(self, **settings: Any) -> None:
+        self.arguments: list[argparse.Action] = []
+        self.subcommands: dict[str, Parser] = {}
+        super().__init__(formatter_class=_Formatter, allow_abbrev=False, **settings)
+
+    def add_argument(self, *names: str, **settings: Any) -> argparse.Action:
+        self.arguments.append(super().add_argument(*names, **settings))
+        return self.arguments[-1]
+
+    def one_of(self, *, required: bool = False) -> "Alternatives":
+        return Alternatives(self, required=required)
+
+    def add_subcommand(
+        self, name: str, summary: str, act: Callable[[argparse.Namespace], None], *, with_json: bool = False
+    ) -> "Parser":
+        """One must be given, unless this parser has an `act` of its own by then."""
+        if not self.subcommands:
+            self._chooser = self.add_subparsers(required=self.get_default("act") is None, metavar="COMMAND")
+        parser = self.subcommands[name] = self._chooser.add_parser(name, help=summary, description=summary)
+        parser.set_defaults(act=act)
+        if with_json:
+            add_json(parser, default=argparse.SUPPRESS)  # Keeps a --json given before the subcommand.
+        return parser
+
     def error(self, message: str) -> NoReturn:
         name, hint = self.prog.split()[1], f"See `{self.prog} --help`."
         typed = message.partition("invalid choice: '")[2].partition("'")[0]
@@ -34,6 +60,17 @@ class Parser(argparse.ArgumentParser):
         elif typed or message.startswith(("unknown option", "too many")) or "invalid" in message:
             hint += f" {ask_hint(name)}"
         raise usage_error(f"{message}{'' if message.endswith(('.', '?')) else '.'} {hint}")
+
+
+class Alternatives:
+    """Arguments that exclude each other."""
+
+    def __init__(self, parser: Parser, *, required: bool) -> None:
+        self._group = parser.add_mutually_exclusive_group(required=required)
+        self._record = parser.arguments
+
+    def add_argument(self, *names: str, **settings: Any) -> None:
+        self._record.append(self._group.add_argument(*names, **settings))
 
 
 def ask_hint(command: str) -> str:
@@ -50,13 +87,7 @@ class _Formatter(argparse.RawDescriptionHelpFormatter):
 def load_command(name: str) -> tuple[ModuleType, Parser]:
     module = import_module(f"penny.cli.commands.{name}{'_' if name == 'import' else ''}")
     description, found, examples = (module.__doc__ or "").partition("Examples:")
-    parser = Parser(
-        prog=f"penny {name}",
-        description=description,
-        epilog=found.lower() + examples,
-        formatter_class=_Formatter,
-        allow_abbrev=False,
-    )
+    parser = Parser(prog=f"penny {name}", description=description, epilog=found.lower() + examples)
     parser.set_defaults(json=False)
     module.configure(parser)
     return module, parser
@@ -110,40 +141,23 @@ def _refuse_surplus(name: str, parser: Parser, surplus: list[str]) -> NoReturn:
     parser.error(f"unknown option {option}")
 
 
-def add_subcommand(
-    commands: "argparse._SubParsersAction[Parser]",
-    name: str,
-    summary: str,
-    act: Callable[[argparse.Namespace], None],
-    *,
-    with_json: bool = False,
-) -> Parser:
-    parser = commands.add_parser(
-        name, help=summary, description=summary, formatter_class=_Formatter, allow_abbrev=False
-    )
-    parser.set_defaults(act=act)
-    if with_json:
-        add_json(parser, default=argparse.SUPPRESS)  # Keeps a --json given before the subcommand.
-    return parser
-
-
-def add_text(parser: argparse.ArgumentParser, meaning: str) -> None:
+def add_text(parser: Parser, meaning: str) -> None:
     parser.add_argument("text", nargs="*", default=[], metavar="TEXT", help=meaning)
 
 
-def add_json(parser: argparse._ActionsContainer, default: object = False) -> None:
+def add_json(parser: Parser | Alternatives, default: object = False) -> None:
     parser.add_argument(
         "--json", action="store_true", default=default, help="print the RPC's messages as JSON, one a line"
     )
 
 
-def add_raw(parser: argparse.ArgumentParser) -> None:
+def add_raw(parser: Parser) -> None:
     parser.add_argument("--raw", action="store_true", help="do not render Markdown on a terminal")
 
 
-def add_conversation_choice(parser: argparse.ArgumentParser) -> None:
+def add_conversation_choice(parser: Parser) -> None:
     """Sets `continue_last` and `conversation`."""
-    choice = parser.add_mutually_exclusive_group()
+    choice = parser.one_of()
     choice.add_argument(
         "-c",
         "--continue",
@@ -156,23 +170,23 @@ def add_conversation_choice(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_conversation(parser: argparse.ArgumentParser, *, required: bool) -> None:
+def add_conversation(parser: Parser, *, required: bool) -> None:
     meaning = "a name, an id, or the start of one" + ("" if required else "; default: the one last used")
     parser.add_argument("conversation", nargs=None if required else "?", metavar="CONVERSATION", help=meaning)
 
 
-def add_limit(parser: argparse.ArgumentParser) -> None:
+def add_limit(parser: Parser) -> None:
     parser.add_argument("--limit", type=whole_number, default=20, metavar="N", help="how many to show; default: 20")
     parser.add_argument("--all", dest="limit", action="store_const", const=0, help="show them all")
 
 
-def add_profile(parser: argparse.ArgumentParser) -> None:
+def add_profile(parser: Parser) -> None:
     parser.add_argument(
         "-m", "--profile", type=not_blank, metavar="PROFILE", help="default: the conversation's last, else the default"
     )
 
 
-def add_system(parser: argparse.ArgumentParser) -> None:
+def add_system(parser: Parser) -> None:
     parser.add_argument("-s", "--system", metavar="SYSTEM", help="system text; it stays with the conversation")
 
 

@@ -1,18 +1,20 @@
-"""Writes the files that users ask for: private, and whole or not at all."""
+"""Writes the files that users ask for: private, whole or not at all, and with no draft left behind."""
 
 import argparse
 import os
-from collections.abc import Iterator
+import signal
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
-from penny.cli.cleanup import cleaning_up
 from penny.cli.parsing import usage_error
 from penny.paths import Paths, open_private
 
 _DESCRIPTORS = Path("/proc/self/fd")
+# Ctrl-C needs no handler: it is an exception.
+_ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 
 def add_force(parser: argparse.ArgumentParser) -> None:
@@ -44,6 +46,29 @@ def new_private_file(path: Path, may_replace: bool) -> Iterator[BinaryIO]:
                 draft.replace(target)
             else:
                 _give_name(nameless, target)
+
+
+@contextmanager
+def cleaning_up(remove: Callable[[], object]) -> Iterator[None]:
+    """Removes a draft however the command ends, short of SIGKILL."""
+
+    def remove_and_die(number: int, _: object) -> None:
+        try:
+            remove()
+        finally:
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+
+    # A signal that is ignored, as under nohup, stays ignored.
+    handled = [number for number in _ENDING_SIGNALS if signal.getsignal(number) == signal.SIG_DFL]
+    for number in handled:
+        signal.signal(number, remove_and_die)
+    try:
+        yield
+    finally:
+        remove()
+        for number in handled:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def _open_nameless(folder: Path) -> int | None:

@@ -1,12 +1,14 @@
 """Aligned columns and bars, without the import time of a rendering library."""
 
 import os
+import re
 from collections.abc import Collection, Sequence
-from unicodedata import combining, east_asian_width
 
 from penny.cli.output import one_line
 
 _MIN_LAST_CHARS = 20
+# Anything but Latin letters, common punctuation, and what Penny draws bars and rules with. Those take a column each.
+_UNUSUAL = re.compile("[^ -~\xa0-\xff\u2010-\u2027\u2500-\u259f]")
 
 
 def print_table(rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> None:
@@ -34,6 +36,8 @@ def bar(parts: Sequence[tuple[int, str]], whole: int, length: int, empty: str = 
 
 
 def width(text: str) -> int:
-    if text.isascii():
+    if text.isascii() or not _UNUSUAL.search(text):
         return len(text)
-    return sum(0 if combining(char) else 2 if east_asian_width(char) in "WF" else 1 for char in text)
+    import wcwidth  # It is slow to load.
+
+    return wcwidth.width(text, control_codes="ignore")

@@ -5,7 +5,7 @@ from contextlib import closing
 from datetime import datetime
 
 from penny.cli.output import one_line, printable, say, styled
-from penny.cli.terminal import TerminalView
+from penny.cli.views import TerminalView
 from penny.v1 import assistant_pb2 as pb
 
 

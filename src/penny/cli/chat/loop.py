@@ -12,9 +12,9 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 
 from penny.cli.chat import drafts, slash
 from penny.cli.chat.state import Chat
+from penny.cli.connection import profile_names
 from penny.cli.lookalikes import chat_advice
 from penny.cli.output import complain, note
-from penny.cli.session import profile_names
 from penny.client import PennyError
 
 _HISTORY_SIZE = 500

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from penny.cli.chat.state import Chat
 from penny.cli.commands.context import print_messages, print_sizes
 from penny.cli.commands.pin import print_pins
+from penny.cli.connection import profile_names
 from penny.cli.output import note, say
 from penny.cli.parsing import usage_error
-from penny.cli.session import profile_names
 from penny.cli.tables import print_table
 from penny.cli.transcript import label
 from penny.money import dollars

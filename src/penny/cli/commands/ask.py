@@ -12,14 +12,14 @@ import argparse
 from pathlib import Path
 
 from penny.cli import parsing
+from penny.cli.connection import connect, locate_request
 from penny.cli.follow import announce, follow
 from penny.cli.inputs import add_inputs, gather_question
-from penny.cli.session import connect, locate_request
 from penny.client import Client, EventStream, PennyError, Reason
 from penny.client.attachments import read_text_file
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure(parser: parsing.Parser) -> None:
     add_inputs(parser)
     parsing.add_conversation_choice(parser)
     parsing.add_system(parser)
@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_delivery_options(parser)
 
 
-def add_delivery_options(parser: argparse.ArgumentParser) -> None:
+def add_delivery_options(parser: parsing.Parser) -> None:
     parsing.add_profile(parser)
     parser.add_argument("--id", metavar="ID", help="the request id; one that is already used replays its answer")
     parser.add_argument("--detach", action="store_true", help="print the request id and return")

@@ -9,10 +9,10 @@ Examples:
 import argparse
 from pathlib import Path
 
+from penny.cli.connection import connect
 from penny.cli.output import note
 from penny.cli.progress import byte_progress
 from penny.cli.saving import add_force, new_private_file
-from penny.cli.session import connect
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -12,10 +12,10 @@ import argparse
 from typing import Any
 
 from penny.cli import parsing
+from penny.cli.connection import connect
+from penny.cli.dialog import can_confirm, confirm, unseen_prefix
 from penny.cli.output import counted, note, say, warn
 from penny.cli.protojson import print_json
-from penny.cli.questions import can_confirm, confirm, unseen_prefix
-from penny.cli.session import connect
 from penny.cli.tables import bar, print_table
 from penny.client import Client
 from penny.ids import abbreviates
@@ -29,13 +29,11 @@ _HOLDS_SHOWN = 20
 def configure(parser: parsing.Parser) -> None:
     parsing.add_json(parser)
     parser.set_defaults(act=_show)
-    resolve = parsing.add_subcommand(
-        parser.add_subparsers(metavar="COMMAND"), "resolve", "close unresolved holds", _resolve, with_json=True
-    )
-    target = resolve.add_mutually_exclusive_group(required=True)
+    resolve = parser.add_subcommand("resolve", "close unresolved holds", _resolve, with_json=True)
+    target = resolve.one_of(required=True)
     target.add_argument("id", nargs="?", metavar="ID", help="the request whose hold to close")
     target.add_argument("--all", action="store_true", help="close them all")
-    charge = resolve.add_mutually_exclusive_group(required=True)
+    charge = resolve.one_of(required=True)
     charge.add_argument("--amount", type=parsing.amount, metavar="DOLLARS", help="charge this much for each")
     charge.add_argument("--full", action="store_true", help="charge the whole hold")
     charge.add_argument("--estimate", action="store_true", help="charge an estimate from the stored text")

@@ -11,12 +11,12 @@ import gc
 import os
 
 from penny.cli import parsing
-from penny.cli.cleanup import cleaning_up
+from penny.cli.connection import connect, locate_conversation
 from penny.cli.output import note
-from penny.cli.session import connect, locate_conversation
+from penny.cli.saving import cleaning_up
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure(parser: parsing.Parser) -> None:
     parsing.add_conversation_choice(parser)
     parsing.add_profile(parser)
     parsing.add_system(parser)

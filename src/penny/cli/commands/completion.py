@@ -7,8 +7,13 @@ Examples:
 """
 
 import argparse
+from contextlib import suppress
 
+from penny.cli.commands import COMMANDS
 from penny.cli.output import say
+from penny.cli.parsing import load_command
+from penny.errors import PennyError
+from penny.limits import MAX_PAGE_SIZE
 
 # Candidates are read as lines and never expanded: a conversation's name can be any text.
 _SCRIPTS = {
@@ -48,8 +53,37 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.words is None:
         print(_SCRIPTS[arguments.shell])
         return 0
-    from penny.cli.completing import candidates
-
-    for word in candidates(arguments.words):
-        say(word)
+    *before, typed = arguments.words or [""]
+    for word in _candidates(before, typed):
+        if word.startswith(typed):
+            say(word)
     return 0
+
+
+def _candidates(before: list[str], typed: str) -> list[str]:
+    """What may come next, by the commands' own parsers. With none, the shell offers file names."""
+    if not before and not typed.startswith("-"):
+        return list(COMMANDS)
+    name = before.pop(0) if before and before[0] in COMMANDS else "ask"
+    parser = load_command(name)[1]
+    if before:
+        parser = parser.subcommands.get(before[0], parser)
+    for argument in parser.arguments:
+        if before and before[-1] in argument.option_strings and argument.nargs != 0:
+            return _values(argument)
+    if typed.startswith("-"):
+        return [option for argument in parser.arguments for option in argument.option_strings]
+    positional = (argument for argument in parser.arguments if not argument.option_strings)
+    return [*parser.subcommands, *(value for argument in positional for value in _values(argument))]
+
+
+def _values(argument: argparse.Action) -> list[str]:
+    from penny.cli.connection import connect, profile_names  # Every new shell asks for the script, which needs no gRPC.
+
+    with suppress(PennyError):
+        if argument.metavar == "PROFILE" or argument.dest == "extends":
+            return profile_names(connect())
+        if argument.metavar == "CONVERSATION":
+            found = connect().conversations(page_size=MAX_PAGE_SIZE).first_page().conversations
+            return [each.name for each in found if each.name] + [each.id for each in found[:10] if not each.name]
+    return list(argument.choices or ())

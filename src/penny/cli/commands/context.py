@@ -14,10 +14,10 @@ import sys
 from functools import partial
 
 from penny.cli import parsing
+from penny.cli.connection import connect
 from penny.cli.inputs import add_inputs, gather_question
 from penny.cli.output import printable, say, styled
 from penny.cli.protojson import print_json
-from penny.cli.session import connect
 from penny.cli.tables import bar, print_table
 from penny.client import PennyError, Reason
 from penny.money import dollars
@@ -26,7 +26,7 @@ from penny.v1 import assistant_pb2 as pb
 _BAR_WIDTH = 30
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure(parser: parsing.Parser) -> None:
     add_inputs(parser)
     parsing.add_conversation_choice(parser)
     parsing.add_profile(parser)

@@ -15,9 +15,9 @@ from collections import deque
 from datetime import datetime
 
 from penny.cli import parsing
+from penny.cli.connection import connect
 from penny.cli.output import note, say, warn
 from penny.cli.protojson import print_json
-from penny.cli.session import connect
 from penny.client import Client, PennyError, Reason, launcher, systemd
 from penny.paths import replace_private_file
 
@@ -25,17 +25,14 @@ STOP_TIMEOUT_S = 30
 
 
 def configure(parser: parsing.Parser) -> None:
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    parsing.add_subcommand(commands, "start", "start the daemon, unless it is running", _start)
-    parsing.add_subcommand(commands, "stop", "stop the daemon; running turns get a few seconds", _stop)
-    parsing.add_subcommand(
-        commands, "status", "describe the daemon; exit 7 if it is not running", _status, with_json=True
-    )
-    logs = parsing.add_subcommand(commands, "logs", "print the end of the daemon's log", _logs)
+    parser.add_subcommand("start", "start the daemon, unless it is running", _start)
+    parser.add_subcommand("stop", "stop the daemon; running turns get a few seconds", _stop)
+    parser.add_subcommand("status", "describe the daemon; exit 7 if it is not running", _status, with_json=True)
+    logs = parser.add_subcommand("logs", "print the end of the daemon's log", _logs)
     logs.add_argument("--lines", type=parsing.whole_number, default=200, metavar="N", help="default: 200")
-    install = parsing.add_subcommand(commands, "install", "run the daemon from login, as a systemd user unit", _install)
+    install = parser.add_subcommand("install", "run the daemon from login, as a systemd user unit", _install)
     install.add_argument("--print", action="store_true", help="only print the unit")
-    parsing.add_subcommand(commands, "uninstall", "stop and remove the systemd unit", _uninstall)
+    parser.add_subcommand("uninstall", "stop and remove the systemd unit", _uninstall)
 
 
 def _start(_: argparse.Namespace) -> None:

@@ -11,14 +11,14 @@ import argparse
 
 from penny.cli import parsing
 from penny.cli.chat import drafts
+from penny.cli.connection import connect, stored_conversation
+from penny.cli.dialog import can_confirm, confirm, unseen_prefix
 from penny.cli.output import note, warn
 from penny.cli.protojson import print_json
-from penny.cli.questions import can_confirm, confirm, unseen_prefix
-from penny.cli.session import connect, stored_conversation
 from penny.cli.transcript import label
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure(parser: parsing.Parser) -> None:
     parsing.add_conversation(parser, required=True)
     parser.add_argument("-y", "--yes", action="store_true", help="do not ask first")
     parsing.add_json(parser)

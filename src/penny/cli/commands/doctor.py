@@ -9,14 +9,14 @@ import sys
 
 from penny import __version__
 from penny.cli import parsing
+from penny.cli.connection import connect
 from penny.cli.output import one_line, printable, styled
 from penny.cli.protojson import print_json
-from penny.cli.session import connect
 from penny.client import PennyError
 from penny.v1 import assistant_pb2 as pb
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure(parser: parsing.Parser) -> None:
     parsing.add_json(parser)
 
 

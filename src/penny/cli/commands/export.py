@@ -11,10 +11,10 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from penny.cli.connection import connect, locate_conversation
 from penny.cli.output import one_line, printable, warn
 from penny.cli.protojson import to_json
 from penny.cli.saving import add_force, new_private_file
-from penny.cli.session import connect, locate_conversation
 from penny.cli.transcript import label, remark, when
 from penny.client import Client
 from penny.limits import EXPORT_VERSION, MAX_PAGE_SIZE

@@ -9,12 +9,12 @@ import argparse
 import shlex
 
 from penny.cli import parsing
+from penny.cli.connection import connect, locate_conversation
 from penny.cli.output import note
 from penny.cli.protojson import print_json
-from penny.cli.session import connect, locate_conversation
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure(parser: parsing.Parser) -> None:
     parsing.add_conversation(parser, required=False)
     parser.add_argument("--turn", type=parsing.whole_number, metavar="N", help="the last to copy; default: the newest")
     parser.add_argument("--name", default="", metavar="NAME", help="a name for the copy")

@@ -6,7 +6,7 @@ Examples:
 
 import argparse
 
-from penny.cli.catalog import COMMANDS
+from penny.cli.commands import COMMANDS
 from penny.cli.parsing import load_command
 
 _INTRODUCTION = """\

@@ -13,9 +13,9 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
+from penny.cli.connection import connect
 from penny.cli.output import counted, note, one_line, say, warn
 from penny.cli.progress import share_progress
-from penny.cli.session import connect
 from penny.client import PennyError, Reason
 from penny.importers import sources
 from penny.importers.sending import Sender, Tally

@@ -10,19 +10,18 @@ import argparse
 import sys
 
 from penny.cli import parsing
+from penny.cli.connection import connect
+from penny.cli.dialog import ask_secret
 from penny.cli.inputs import read_standard_input
 from penny.cli.output import note, warn
 from penny.cli.protojson import print_json
-from penny.cli.questions import ask_secret
-from penny.cli.session import connect
 from penny.cli.tables import print_table
 
 
 def configure(parser: parsing.Parser) -> None:
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    store = parsing.add_subcommand(commands, "set", "store a key, from a hidden prompt or standard input", _set)
-    parsing.add_subcommand(commands, "list", "list the profiles that have a stored key", _list, with_json=True)
-    remove = parsing.add_subcommand(commands, "remove", "remove a stored key", _remove)
+    store = parser.add_subcommand("set", "store a key, from a hidden prompt or standard input", _set)
+    parser.add_subcommand("list", "list the profiles that have a stored key", _list, with_json=True)
+    remove = parser.add_subcommand("remove", "remove a stored key", _remove)
     for command in (store, remove):
         command.add_argument("name", metavar="PROFILE", help="the profile that it belongs to")
     # Taken only to be refused, since argparse would print it back.

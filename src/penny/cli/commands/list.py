@@ -8,15 +8,15 @@ Examples:
 import argparse
 
 from penny.cli import parsing
+from penny.cli.connection import connect
 from penny.cli.output import note
 from penny.cli.protojson import print_json
-from penny.cli.session import connect
 from penny.cli.tables import print_table, shortened
 from penny.cli.transcript import state_mark, when
 from penny.limits import MAX_PAGE_SIZE
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure(parser: parsing.Parser) -> None:
     parsing.add_limit(parser)
     parsing.add_json(parser)
 

@@ -13,16 +13,16 @@ import argparse
 from functools import partial
 
 from penny.cli import parsing
+from penny.cli.connection import connect, locate_conversation
 from penny.cli.output import note
 from penny.cli.protojson import print_json
-from penny.cli.session import connect, locate_conversation
 from penny.cli.tables import print_table, shortened
 from penny.client import Client, PennyError, Reason
 
 _TEXT_CHARS = 90
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure(parser: parsing.Parser) -> None:
     parsing.add_text(parser, "a fact to pin")
     parsing.add_conversation_choice(parser)
     parser.add_argument("--turn", type=parsing.whole_number, metavar="N", help="pin this turn, question and answer")

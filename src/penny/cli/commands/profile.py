@@ -11,9 +11,9 @@ Examples:
 import argparse
 
 from penny.cli import parsing
+from penny.cli.connection import connect
 from penny.cli.output import note, one_line, warn
 from penny.cli.protojson import print_json
-from penny.cli.session import connect
 from penny.cli.tables import print_table
 from penny.money import MICROS_PER_DOLLAR, dollars
 from penny.v1 import assistant_pb2 as pb
@@ -33,10 +33,9 @@ _TEXT_OPTIONS = {
 def configure(parser: parsing.Parser) -> None:
     parsing.add_json(parser)
     parser.set_defaults(act=_list)
-    commands = parser.add_subparsers(metavar="COMMAND")
-    parsing.add_subcommand(commands, "list", "list the profiles, as giving no command does", _list, with_json=True)
+    parser.add_subcommand("list", "list the profiles, as giving no command does", _list, with_json=True)
 
-    add = parsing.add_subcommand(commands, "add", "add a profile to the config", _add, with_json=True)
+    add = parser.add_subcommand("add", "add a profile to the config", _add, with_json=True)
     add.add_argument("name", metavar="NAME", help="what -m will call it")
     for field, meaning in _TEXT_OPTIONS.items():
         add.add_argument(f"--{field.replace('_', '-')}", metavar=field.rpartition("_")[2].upper(), help=meaning)
@@ -53,12 +52,10 @@ def configure(parser: parsing.Parser) -> None:
         ("disable", "refuse new turns on a profile", {"enabled": False}),
         ("default", "use a profile when none is named", {"make_default": True}),
     ):
-        command = parsing.add_subcommand(commands, name, summary, _update, with_json=True)
+        command = parser.add_subcommand(name, summary, _update, with_json=True)
         command.add_argument("name", metavar="PROFILE", help="its name")
         command.set_defaults(change=change)
-    models = parsing.add_subcommand(
-        commands, "models", "ask a profile's provider for its models", _models, with_json=True
-    )
+    models = parser.add_subcommand("models", "ask a profile's provider for its models", _models, with_json=True)
     models.add_argument("name", nargs="?", metavar="PROFILE", help="default: the default profile")
 
 

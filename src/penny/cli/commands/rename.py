@@ -9,12 +9,12 @@ Examples:
 import argparse
 
 from penny.cli import parsing
+from penny.cli.connection import connect, stored_conversation
 from penny.cli.output import note
 from penny.cli.protojson import print_json
-from penny.cli.session import connect, stored_conversation
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure(parser: parsing.Parser) -> None:
     parsing.add_conversation(parser, required=False)
     parser.add_argument("name", metavar="NAME", help="the new name")
     parsing.add_json(parser)

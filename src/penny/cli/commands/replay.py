@@ -8,11 +8,11 @@ Examples:
 import argparse
 
 from penny.cli import parsing
+from penny.cli.connection import connect, locate_request
 from penny.cli.follow import follow
-from penny.cli.session import connect, locate_request
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure(parser: parsing.Parser) -> None:
     parser.add_argument("id", nargs="?", metavar="ID", help="a request id; default: the last one")
     parser.add_argument("--after", type=parsing.whole_number, default=0, metavar="SEQ", help="skip up to this event")
     parsing.add_json(parser)

@@ -12,10 +12,10 @@ import os
 from pathlib import Path
 
 from penny.cli import parsing
+from penny.cli.connection import connect
+from penny.cli.dialog import confirm
 from penny.cli.output import counted, note, warn
 from penny.cli.protojson import print_json
-from penny.cli.questions import confirm
-from penny.cli.session import connect
 from penny.cli.transcript import when
 from penny.client import Client
 from penny.client.launcher import restore_without_daemon
@@ -23,7 +23,7 @@ from penny.money import dollars
 from penny.v1 import assistant_pb2 as pb
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure(parser: parsing.Parser) -> None:
     parser.add_argument("file", type=Path, metavar="FILE", help="from `penny backup`, or a store that was kept aside")
     parser.add_argument("-y", "--yes", action="store_true", help="do not ask first")
     parsing.add_json(parser)

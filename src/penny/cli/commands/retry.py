@@ -9,10 +9,10 @@ import argparse
 
 from penny.cli import parsing
 from penny.cli.commands.ask import add_delivery_options, deliver
-from penny.cli.session import connect, locate_request
+from penny.cli.connection import connect, locate_request
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure(parser: parsing.Parser) -> None:
     parser.add_argument("of", nargs="?", metavar="ID", help="the request to repeat; default: the last one")
     parsing.add_system(parser)
     add_delivery_options(parser)

@@ -10,15 +10,15 @@ import re
 import sys
 
 from penny.cli import parsing
+from penny.cli.connection import connect
 from penny.cli.output import note, one_line, styled
 from penny.cli.protojson import print_json
-from penny.cli.session import connect
 from penny.cli.transcript import label
 from penny.limits import MAX_PAGE_SIZE
 from penny.v1 import assistant_pb2 as pb
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure(parser: parsing.Parser) -> None:
     parsing.add_text(parser, "the words to find")
     parser.add_argument("-n", "--conversation", metavar="CONVERSATION", help="search only this one")
     parsing.add_limit(parser)

@@ -11,9 +11,9 @@ import math
 import os
 
 from penny.cli.commands.profile import price_text
+from penny.cli.connection import connect
+from penny.cli.dialog import ask, ask_for, ask_secret, choose, confirm
 from penny.cli.output import note, warn
-from penny.cli.questions import ask, ask_for, ask_secret, choose, confirm
-from penny.cli.session import connect
 from penny.client import Client, PennyError, Reason
 from penny.money import MICROS_PER_DOLLAR, dollars, parse_dollars
 from penny.v1 import assistant_pb2 as pb

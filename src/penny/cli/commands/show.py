@@ -8,13 +8,13 @@ Examples:
 import argparse
 
 from penny.cli import parsing
+from penny.cli.connection import connect, locate_conversation
 from penny.cli.protojson import print_json
-from penny.cli.session import connect, locate_conversation
 from penny.cli.transcript import print_turn
 from penny.limits import MAX_PAGE_SIZE
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure(parser: parsing.Parser) -> None:
     parsing.add_conversation(parser, required=False)
     parser.add_argument("--last", type=parsing.whole_number, default=0, metavar="N", help="only the newest N turns")
     parser.add_argument("--reasoning", action="store_true", help="include the model's reasoning")

@@ -8,13 +8,13 @@ Examples:
 import argparse
 
 from penny.cli import parsing
+from penny.cli.connection import connect, locate_request
 from penny.cli.output import note
 from penny.cli.protojson import print_json
-from penny.cli.session import connect, locate_request
 from penny.v1 import assistant_pb2 as pb
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure(parser: parsing.Parser) -> None:
     parser.add_argument("id", nargs="?", metavar="ID", help="a request id; default: the last one")
     parsing.add_json(parser)
 

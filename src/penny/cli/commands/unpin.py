@@ -7,13 +7,13 @@ Examples:
 import argparse
 
 from penny.cli import parsing
+from penny.cli.connection import connect
 from penny.cli.output import note
 from penny.cli.protojson import print_json
-from penny.cli.session import connect
 from penny.cli.tables import shortened
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure(parser: parsing.Parser) -> None:
     parser.add_argument("pin", type=parsing.whole_number, metavar="PIN", help="the pin's number")
     parsing.add_json(parser)
 

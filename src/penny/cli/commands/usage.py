@@ -12,9 +12,9 @@ import sys
 from decimal import Decimal
 
 from penny.cli import parsing
+from penny.cli.connection import connect
 from penny.cli.output import one_line, say
 from penny.cli.protojson import print_json
-from penny.cli.session import connect
 from penny.cli.tables import bar, print_table
 from penny.money import MICROS_PER_DOLLAR, dollars
 from penny.v1 import assistant_pb2 as pb
@@ -23,11 +23,11 @@ _BAR_WIDTH = 20
 _LABEL_CHARS = 24
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure(parser: parsing.Parser) -> None:
     parser.add_argument("--by", choices=("day", "profile", "conversation"), default="day", help="default: day")
     parser.add_argument("--since", default="", metavar="DAY", help="the first day; default: 29 before the last")
     parser.add_argument("--until", default="", metavar="DAY", help="the last day; default: today")
-    form = parser.add_mutually_exclusive_group()
+    form = parser.one_of()
     form.add_argument("--csv", action="store_true", help="print CSV, with money in dollars")
     parsing.add_json(form)
 

@@ -1,4 +1,4 @@
-"""The CLI's connection to the daemon."""
+"""The CLI's connection to the daemon, and the look-ups that many commands make over it."""
 
 import os
 
