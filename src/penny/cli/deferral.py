@@ -8,7 +8,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-_UNUSED = ("asyncio", "grpc.aio", "google.protobuf.internal.python_message")
+_UNUSED = ("asyncio", "inspect", "socket", "grpc.aio", "google.protobuf.internal.python_message")
 
 
 class _Deferred(ModuleType):
