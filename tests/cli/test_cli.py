@@ -1,5 +1,6 @@
 """The `penny` command, as a script meets it."""
 
+import json
 import os
 import signal
 import subprocess
@@ -15,7 +16,9 @@ from tests.support.provider import Gate, Reply, answer, chunk, http_error
 def test_standard_output_is_the_answer_alone_byte_for_byte(shared):
     shared.provider.script(answer(chunk(reasoning="hm"), "a\r\n\x1b[1m", "😀"), answer("ends\n"))
     result = shared.cli("one", "two", env=shared.env | {"LC_ALL": "C"})
-    assert (result.stdout, result.stderr, result.returncode) == ("a\r\n\x1b[1m😀\n", "", 0)
+    assert result.stdout == "a\r\n\x1b[1m😀\n"
+    assert result.stderr == ""
+    assert result.returncode == 0
     assert shared.ok("again") == "ends\n"
     assert shared.provider.calls[0].texts == ["one two"]
 
@@ -31,7 +34,8 @@ def test_standard_output_is_the_answer_alone_byte_for_byte(shared):
 def test_the_exit_code_says_how_the_turn_ended(shared, reply, code, words):
     shared.provider.script(reply)
     for result in (shared.cli("hi"), shared.cli("replay")):
-        assert (result.returncode, words in result.stderr) == (code, True)
+        assert result.returncode == code
+        assert words in result.stderr
 
 
 def test_refusals_have_their_exit_codes(shared):
@@ -51,7 +55,8 @@ def test_kill_9_then_replay_then_the_same_id(home, provider):
     assert asking.wait(30) == 5
     for words in (["replay"], ["--id", "story", "Tell one"]):
         result = home.cli(*words)
-        assert (result.stdout, result.returncode) == ("Once upon\n", 5)
+        assert result.stdout == "Once upon\n"
+        assert result.returncode == 5
     assert "replaying" in result.stderr
     assert home.cli("--id", "story", "Tell two").returncode == 4
     assert len(provider.calls) == 1
@@ -65,19 +70,19 @@ def test_continue_means_the_conversation_last_used_with_its_profile(penny, provi
     assert penny.cli("-n", "A", "a2").stderr == ""
     penny.ask("an editor's turn")
     accepted = penny.json("-c", "--id", "x", "a3")[0]["accepted"]
-    assert (provider.calls[-1].texts[::2], accepted["model"]) == (["a1", "a2", "a3"], "second")
+    assert provider.calls[-1].texts[::2] == ["a1", "a2", "a3"]
+    assert accepted["model"] == "second"
     penny.ok("-n", "B", "b2")
     assert penny.json("-c", "--id", "x", "a3")[0]["accepted"] == accepted
 
 
 def test_json_has_snake_case_zero_values_and_plain_numbers(shared):
     first, *_, last = shared.json("hi")
-    assert (first["seq"], first["accepted"]["summarized_turns"]) == (1, 0)
-    assert (last["outcome"]["state"], last["outcome"]["reason"], last["outcome"]["cost_micros"]) == (
-        "COMPLETED",
-        "",
-        20,
-    )
+    assert first["seq"] == 1
+    assert first["accepted"]["summarized_turns"] == 0
+    assert last["outcome"]["state"] == "COMPLETED"
+    assert last["outcome"]["reason"] == ""
+    assert last["outcome"]["cost_micros"] == 20
     assert shared.json("replay", "--after", str(last["seq"] - 1)) == [last]
     assert shared.json("replay", "--after", str(last["seq"])) == []
     assert shared.json("budget")[0]["daily"]["limit_micros"] == 5_000_000
@@ -113,7 +118,8 @@ def test_only_generated_ids_match_by_prefix(shared):
 )
 def test_a_mistyped_command_is_not_sent_to_the_model(home, words, meant):
     result = home.cli(*words.split())
-    assert (result.returncode, meant in result.stderr) == (2, True)
+    assert result.returncode == 2
+    assert meant in result.stderr
     assert not home.paths.store.exists()
 
 
@@ -135,7 +141,8 @@ def test_other_words_are_questions(shared, words, text):
 @pytest.mark.parametrize(("words", "stdin"), [([" "], None), ([], " \n"), ([b"\xff"], None), (["hi"], b"\xff\xfe")])
 def test_blank_or_undecodable_input_is_a_usage_error(home, words, stdin):
     result = home.cli(*words, stdin=stdin)
-    assert (result.returncode, result.stderr.startswith("penny: ")) == (2, True)
+    assert result.returncode == 2
+    assert result.stderr.startswith("penny: ")
 
 
 def test_piped_input_joins_the_arguments(shared):
@@ -147,6 +154,21 @@ def test_piped_input_joins_the_arguments(shared):
         "alone\n",
         "only this",
     ]
+
+
+def test_files_and_a_pipe_come_before_the_question_in_a_preview_as_in_a_turn(shared):
+    (shared.scratch / "a.md").write_text("```\ncode\n```\n")
+    (shared.scratch / "empty").write_text("")
+    words, options = ["-f", "a.md", "-f", "empty", "Why?"], {"stdin": "piped\n", "cwd": shared.scratch}
+    expected = "a.md:\n````\n```\ncode\n```\n````\n\nempty:\n```\n\n```\n\npiped\n\nWhy?"
+    shared.ok(*words, **options)
+    assert shared.provider.calls[0].texts == [expected]
+    assert json.loads(shared.ok("context", "--json", *words, **options))["messages"][-1]["text"] == expected
+
+
+def test_a_blank_pipe_is_the_same_request_as_none(shared):
+    shared.ok("--id", "blank-pipe", "--no-stdin", "hi")
+    assert "replaying" in shared.cli("--id", "blank-pipe", "hi", stdin=" \n").stderr
 
 
 def test_a_silent_pipe_is_announced_and_still_read(shared):
@@ -163,7 +185,8 @@ def test_ctrl_c_stops_our_turn_but_only_leaves_a_replay(penny, provider):
     replaying = penny.popen("replay")
     read_until(replaying.stdout, "one")
     replaying.send_signal(signal.SIGINT)
-    assert (replaying.wait(30), penny.status().running_turns) == (130, 1)
+    assert replaying.wait(30) == 130
+    assert penny.status().running_turns == 1
     asking.send_signal(signal.SIGINT)
     assert asking.wait(30) == 130
     assert provider.calls[0].was_abandoned()
@@ -176,7 +199,8 @@ def test_a_closed_pipe_is_quiet_and_the_turn_goes_on(shared):
     read_until(asking.stdout, "one")
     asking.stdout.close()
     gate.open()
-    assert (asking.wait(30), asking.stderr.read()) == (141, b"")
+    assert asking.wait(30) == 141
+    assert asking.stderr.read() == b""
     assert shared.ok("replay") == "one two\n"
 
 
@@ -203,7 +227,8 @@ def test_daemon_commands(home):
 def test_a_daemon_that_cannot_start_says_why(home):
     home.paths.socket.write_text("someone's notes")
     result = home.cli("hi")
-    assert (result.returncode, "is not a socket" in result.stderr) == (7, True)
+    assert result.returncode == 7
+    assert "is not a socket" in result.stderr
     assert home.paths.socket.read_text() == "someone's notes"
 
 

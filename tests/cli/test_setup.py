@@ -18,7 +18,8 @@ def test_setup_asks_for_key_model_price_and_budget(home, provider):
     provider.script(http_error(401, "wrong: sk-first"), MODELS)
     answers = ["other", provider.url, "sk-first", "y", "sk-second", "sm", "1", "lots", "3", "15", "", "1.50", ""]
     result = home.cli("setup", stdin="\ufeff" + "\r\n".join(answers) + "\r\n")
-    assert (result.returncode, "sk-" in result.stderr + result.stdout) == (0, False)
+    assert result.returncode == 0
+    assert "sk-" not in result.stderr + result.stdout
     profile = {"protocol": "openai", "base_url": provider.url, "model": "small", "input_price": 3, "output_price": 15}
     budget = {"per_turn": 2, "daily": 1.5, "monthly": 50}
     assert config(home) == {"default_profile": "custom", "profiles": {"custom": profile}, "budget": budget}
@@ -37,14 +38,16 @@ def test_setup_without_a_key_offers_a_running_ollama_or_an_embedded_model(home, 
     assert "3,425 MB download" in home.cli("setup", stdin="none\n\n").stderr
     assert config(home)["profiles"]["ollama"]["model"] == "qwen3:8b"
     home.ok("setup", stdin="none\n\ny\n")
-    assert (config(home)["default_profile"], "1.7B" in config(home)["profiles"]["local"]["model"]) == ("local", True)
+    assert config(home)["default_profile"] == "local"
+    assert "1.7B" in config(home)["profiles"]["local"]["model"]
 
 
 def test_an_abandoned_setup_changes_nothing(penny, provider):
     before = penny.paths.config.read_bytes()
     provider.script(MODELS)
     assert penny.cli("setup", stdin=f"other\n{provider.url}\nsk-1\n1\n").returncode == 2
-    assert (penny.paths.config.read_bytes(), penny.paths.keys.exists()) == (before, False)
+    assert penny.paths.config.read_bytes() == before
+    assert not penny.paths.keys.exists()
 
 
 def test_edits_keep_comments_links_and_the_default(penny, provider):
@@ -69,7 +72,8 @@ def test_edits_keep_comments_links_and_the_default(penny, provider):
     penny.ok("profile", "add", "pirate", "--extends", "box", "--system", 'Say "arr".')
     penny.ok("profile", "default", "pirate")
     assert penny.json("hi")[-1]["outcome"]["cost_micros"] == 0
-    assert (provider.calls[0].texts[0], provider.calls[0].body["temperature"]) == ('Say "arr".', 0.5)
+    assert provider.calls[0].texts[0] == 'Say "arr".'
+    assert provider.calls[0].body["temperature"] == 0.5
     penny.ok("profile", "disable", "local")
     penny.ok("profile", "disable", "pirate")
     assert "penny profile enable pirate" in penny.cli("hi").stderr
@@ -103,13 +107,15 @@ def test_a_bad_edit_names_its_cause_and_changes_nothing(penny):
 
 def test_a_preset_knows_its_price_and_asks_for_its_key(penny):
     result = penny.cli("profile", "add", "openai", "--model", "gpt-4o-mini")
-    assert ("$0.15 in, $0.60 out" in result.stderr, "penny key set openai" in result.stderr) == (True, True)
+    assert "$0.15 in, $0.60 out" in result.stderr
+    assert "penny key set openai" in result.stderr
     assert "no price is known" in penny.cli("profile", "add", "ollama", "--model", "big:cloud").stderr
 
 
 def test_keys(penny, provider):
     refused = penny.cli("key", "set", "test", "sk-oops")
-    assert (refused.returncode, "sk-oops" in refused.stderr) == (2, False)
+    assert refused.returncode == 2
+    assert "sk-oops" not in refused.stderr
     assert penny.cli("key", "set", "../escape", stdin="k").returncode == 2
     penny.ok("key", "set", "test", stdin="\ufeffsk-1\r\nuser: me\r\n")
     assert penny.ok("key", "list") == "test\n"

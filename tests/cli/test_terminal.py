@@ -26,7 +26,8 @@ def test_markdown_streams_after_a_spinner_and_dim_reasoning(shared):
         *shown, footer = terminal.text.splitlines()
         assert shown == ["thinking", "", "Title", "• a bold word", "```python", "return 'x'", "```", "The end."]
         assert footer.startswith("test · 10 in, 5 out · $0.00002 · ")
-        assert (terminal.screen.buffer[3][4].bold, terminal.screen.buffer[5][0].fg) == (True, "magenta")
+        assert terminal.screen.buffer[3][4].bold
+        assert terminal.screen.buffer[5][0].fg == "magenta"
         assert b"\x1b[2mthinking" in terminal.raw
 
 
@@ -133,11 +134,9 @@ def test_slash_commands(penny, provider):
             chat.wait_for(shown)
         chat.type("/qu")
         chat.wait_for("/quit", times=2)
-    assert (len(provider.calls), provider.calls[1].body["model"], "I like tea" in provider.calls[1].texts[0]) == (
-        2,
-        "second",
-        True,
-    )
+    assert len(provider.calls) == 2
+    assert provider.calls[1].body["model"] == "second"
+    assert "I like tea" in provider.calls[1].texts[0]
 
 
 def test_opening_a_conversation_shows_an_interrupted_turn_and_attaches_to_a_running_one(penny, provider):
@@ -156,12 +155,14 @@ def test_a_typed_key_is_not_echoed_and_delete_asks_first(penny):
     with Terminal(penny, "key", "set", "test") as terminal:
         terminal.wait_for("hidden")
         terminal.type("sk-typed\r")
-        assert (terminal.wait(), b"sk-typed" in terminal.raw) == (0, False)
+        assert terminal.wait() == 0
+        assert b"sk-typed" not in terminal.raw
     penny.ask(conversation="c")
     with Terminal(penny, "delete", "c") as terminal:
         terminal.wait_for("for good?")
         terminal.type("\r")
-        assert (terminal.wait(), penny.sql("SELECT count(*) FROM turns")) == (1, [(1,)])
+        assert terminal.wait() == 1
+        assert penny.sql("SELECT count(*) FROM turns") == [(1,)]
 
 
 def test_chat_leaves_other_conversations_and_other_clients_turns_as_they_are(penny, provider):

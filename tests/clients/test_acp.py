@@ -82,8 +82,11 @@ def test_a_prompt_with_resources_reasoning_usage_and_a_chosen_profile(penny, pro
     chosen = editor.call("session/set_config_option", sessionId=session, configId="profile", value="other")
     assert chosen["configOptions"][0]["currentValue"] == "other"
     assert editor.ask(session, "more") == {"stopReason": "max_tokens"}
-    assert (editor.text(), editor.text("agent_thought"), provider.calls[1].body["model"]) == ("onetwo", "hm", "second")
-    assert [(u["used"], u["cost"]["amount"]) for u in editor.updates("usage_update")] == [(15, 0.00002), (15, 0.00004)]
+    assert editor.text() == "onetwo"
+    assert editor.text("agent_thought") == "hm"
+    assert provider.calls[1].body["model"] == "second"
+    assert [update["used"] for update in editor.updates("usage_update")] == [15, 15]
+    assert [update["cost"]["amount"] for update in editor.updates("usage_update")] == [0.00002, 0.00004]
     assert "two" in penny.ok("show", session)
     assert penny.cli("-c", "hi").returncode == 3
 
@@ -94,16 +97,15 @@ def test_load_replays_before_it_returns_and_cancel_is_stop(penny, provider, edit
     (listed,) = editor.call("session/list")["sessions"]
     session = listed["sessionId"]
     editor.call("session/load", sessionId=session, **PLACE)
-    assert (listed["title"], editor.text("user_message"), editor.text()) == (
-        "from a terminal",
-        "from a terminal",
-        "earlier",
-    )
+    assert listed["title"] == "from a terminal"
+    assert editor.text("user_message") == "from a terminal"
+    assert editor.text() == "earlier"
     editor.prompt(session, "more")
     editor.wait_for("earlier going")
     editor.call("session/load", sessionId=session, **PLACE)
     editor.send("session/cancel", sessionId=session)
-    assert (editor.result("session/prompt"), provider.calls[1].was_abandoned()) == ({"stopReason": "cancelled"}, True)
+    assert editor.result("session/prompt") == {"stopReason": "cancelled"}
+    assert provider.calls[1].was_abandoned()
 
 
 def test_a_cancel_that_overtakes_its_prompt_still_stops_it(penny, provider, editor):
@@ -111,7 +113,8 @@ def test_a_cancel_that_overtakes_its_prompt_still_stops_it(penny, provider, edit
     session = editor.new()
     editor.prompt(session, "hi")
     editor.send("session/cancel", sessionId=session)
-    assert (editor.result("session/prompt"), penny.status().running_turns) == ({"stopReason": "cancelled"}, 0)
+    assert editor.result("session/prompt") == {"stopReason": "cancelled"}
+    assert penny.status().running_turns == 0
 
 
 @pytest.mark.parametrize(("ending", "status"), [("kill", "SIGKILL"), ("close", 0)])
@@ -126,7 +129,8 @@ def test_a_bridge_that_ends_mid_answer_only_detaches(penny, provider, editor, en
         assert reopened.text() == "one"
         gate.open()
         reopened.until(lambda: reopened.updates("usage_update"))
-        assert (reopened.text(), len(provider.calls)) == ("one two", 1)
+        assert reopened.text() == "one two"
+        assert len(provider.calls) == 1
 
 
 def test_refusals_and_failures_are_readable(penny, provider, editor):

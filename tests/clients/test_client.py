@@ -68,7 +68,8 @@ def fake():
 def test_a_connection_lost_mid_stream_resumes_by_id_and_seq(fake):
     fake.serve("Submit", [ACCEPTED, OUTPUT], LOST, (("penny-replayed", "false"),))
     assert fake.serve("Replay", [OUTCOME], OK) == pb.ReplayRequest(request_id="a", after_seq=2)
-    assert (fake.result.result(), fake.stream.replayed) == ([ACCEPTED, OUTPUT, OUTCOME], False)
+    assert fake.result.result() == [ACCEPTED, OUTPUT, OUTCOME]
+    assert fake.stream.replayed is False
 
 
 def test_a_connection_lost_before_any_event_submits_the_same_request(fake):
@@ -112,7 +113,9 @@ def test_the_blocking_client_restarts_a_killed_daemon_and_resumes(at_home, provi
     with Client() as client:
         turn = Following(client.submit(text="hi")).until("one")
         at_home.kill()
-        assert (turn.to_end().text, turn.ending[0], len(provider.calls)) == ("one", "INTERRUPTED", 1)
+        assert turn.to_end().text == "one"
+        assert turn.ending[0] == "INTERRUPTED"
+        assert len(provider.calls) == 1
 
 
 def test_the_asyncio_client_autostarts_resumes_stops_and_raises(at_home, provider):
@@ -136,4 +139,7 @@ def test_the_asyncio_client_autostarts_resumes_stops_and_raises(at_home, provide
         return killed, stopped
 
     killed, stopped = asyncio.run(main())
-    assert [(turn.text, turn.ending[0]) for turn in (killed, stopped)] == [("one", "INTERRUPTED"), ("two", "STOPPED")]
+    assert killed.text == "one"
+    assert killed.outcome.state == pb.INTERRUPTED
+    assert stopped.text == "two"
+    assert stopped.outcome.state == pb.STOPPED

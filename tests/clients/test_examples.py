@@ -46,7 +46,9 @@ def test_node_starts_the_daemon_and_resumes_after_a_crash(home, provider, option
     with subprocess.Popen(command, stdout=subprocess.PIPE, **options) as node:
         read_until(node.stdout, "Because")
         home.kill()
-        assert (node.stdout.read(), node.wait(), len(provider.calls)) == (b"\nINTERRUPTED\n", 0, 1)
+        assert node.stdout.read() == b"\nINTERRUPTED\n"
+        assert node.wait() == 0
+        assert len(provider.calls) == 1
 
 
 def test_neovim(home, provider, options):
@@ -55,13 +57,15 @@ def test_neovim(home, provider, options):
     steps = "Penny -n $(x) why?", "call jobwait([b:penny_job])", "write answer.txt", "qall!"
     command = [program("nvim"), "--headless", "-i", "NONE", "-u", "init.lua", *(f"+{step}" for step in steps)]
     subprocess.run(command, check=True, stdin=subprocess.DEVNULL, capture_output=True, **options)
-    assert ((home.scratch / "answer.txt").read_text(), provider.calls[0].texts) == ("one\ntwo 😀\n", ["-n $(x) why?"])
+    assert (home.scratch / "answer.txt").read_text() == "one\ntwo 😀\n"
+    assert provider.calls[0].texts == ["-n $(x) why?"]
 
 
 def test_grpcurl(penny, options):
     program("grpcurl")
     output = subprocess.check_output(["sh", "-ec", EXAMPLES["sh"]], text=True, **options)
-    assert ("penny.v1.Assistant.Replay" in output, '"COMPLETED"' in output) == (True, True)
+    assert "penny.v1.Assistant.Replay" in output
+    assert '"COMPLETED"' in output
 
 
 def test_the_table_of_errors_is_the_codes():
