@@ -1,11 +1,11 @@
 """Finds and reads stored conversations."""
 
-from penny.context.snippets import snippet
 from penny.context.terms import query_terms
 from penny.manage import paging
 from penny.model.events import Packed
 from penny.store import conversations, pins, search, turns, usage
 from penny.store.connection import Db
+from penny.store.snippets import snippet
 from penny.text import check_name, check_text
 from penny.turns.resources import Workspace
 from penny.v1 import assistant_pb2 as pb
