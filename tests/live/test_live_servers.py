@@ -75,7 +75,9 @@ def test_turns_a_token_cap_and_an_overflow(shared, gguf, request, server, protoc
     shared.configure(**settings)
     first = shared.ask("What is the capital of France? Answer in one word.")
     second = shared.ask("And of Italy?", conversation=first.accepted.conversation)
-    assert ("Paris" in first.text, "Rome" in second.text, second.ending[0]) == (True, True, "COMPLETED"), second
+    assert "Paris" in first.text
+    assert "Rome" in second.text
+    assert second.ending[0] == "COMPLETED", second
     assert second.outcome.usage.input_tokens > first.outcome.usage.input_tokens > 0
     assert shared.client.call(pb.ListModelsRequest(), pb.ListModelsResponse).models[0].name.startswith("smol")
     assert shared.ask("7 " * 2500).ending == ("FAILED", "CONTEXT_OVERFLOW")
@@ -87,7 +89,8 @@ def test_turns_a_token_cap_and_an_overflow(shared, gguf, request, server, protoc
         shaped = shared.ask(
             "The capital of France, as JSON?", json_schema=json.dumps(schema | {"additionalProperties": False})
         )
-        assert (shaped.ending[0], json.loads(shaped.text)) == ("COMPLETED", {"city": "Paris"})
+        assert shaped.ending[0] == "COMPLETED"
+        assert json.loads(shaped.text) == {"city": "Paris"}
 
 
 def test_the_servers_own_count_shows_the_prefix_reused(shared, llamacpp):

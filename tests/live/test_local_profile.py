@@ -26,7 +26,9 @@ def test_a_real_model_answers_for_free_and_remembers(home, gguf):
 def test_with_no_config_the_one_profile_is_local(penny):
     penny.paths.config.unlink()
     preview = penny.preview()
-    assert (preview.profile, preview.model, preview.hold_micros) == ("local", "ibm-granite/granite-4.0-350m", 0)
+    assert preview.profile == "local"
+    assert preview.model == "ibm-granite/granite-4.0-350m"
+    assert preview.hold_micros == 0
 
 
 def test_the_readmes_question_is_answered_with_no_config(home, starter_gguf):

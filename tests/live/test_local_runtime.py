@@ -23,8 +23,7 @@ import uvloop
 from penny.config.presets import STARTER_MODEL
 from penny.errors import PennyError, Reason
 from penny.paths import model_cache
-from penny.providers.embedded import extra
-from penny.providers.embedded.fetcher import ABANDONED_AFTER_S
+from penny.providers.embedded.downloader import ABANDONED_AFTER_S
 from penny.providers.embedded.header import MODEST_WINDOW_TOKENS
 from penny.providers.embedded.models import KNOWN_MODELS, check_available, locate, needs_download
 from penny.providers.embedded.releases import DIRECT_ANSWER
@@ -246,7 +245,7 @@ def test_a_missing_extra_gives_the_install_command(installer, origin, ending, tm
         (tmp_path / "direct_url.json").write_text(json.dumps(origin))
     installed = importlib.metadata.PathDistribution(tmp_path)
     monkeypatch.setattr(importlib.metadata, "distributions", lambda name: [installed])
-    monkeypatch.setattr(extra, "find_spec", lambda module: None)
+    monkeypatch.setattr("penny.providers.embedded.models.find_spec", lambda module: None)
     with pytest.raises(PennyError) as raised:
         check_available(MODEL)
     assert raised.value.message.endswith(ending)
@@ -268,8 +267,12 @@ def test_a_cached_model_answers_privately_and_offline(runner, gguf, hub, folder,
             assert "Paris" in await use(models, MODEL)
 
     run(scenario, folder, model_cache(), runner)
-    assert (processes(folder), list(folder.iterdir()), hub.requests) == ([], [], [])
-    assert capfd.readouterr() == ("", "")
+    assert processes(folder) == []
+    assert list(folder.iterdir()) == []
+    assert hub.requests == []
+    printed = capfd.readouterr()
+    assert printed.out == ""
+    assert printed.err == ""
 
 
 def test_each_request_gets_the_whole_window_and_no_more(gguf, folder, cache):
@@ -354,7 +357,8 @@ def test_a_dead_server_is_replaced(victim, gguf, folder, cache):
         assert "Paris" in await use(models, str(gguf))
 
     run(scenario, folder, cache)
-    assert (processes(folder), list(folder.iterdir())) == ([], [])
+    assert processes(folder) == []
+    assert list(folder.iterdir()) == []
 
 
 def test_callers_and_daemons_share_one_download(gguf, hub, folder, cache):
@@ -470,7 +474,8 @@ def test_closing_ends_a_download_and_refuses_more(hub, folder, cache):
         assert "shutting down" in await failure(models, HUB_MODEL)
 
     run(scenario, folder, cache)
-    assert (processes(cache), stored(cache)) == ([], [])
+    assert processes(cache) == []
+    assert stored(cache) == []
 
 
 def test_a_failed_load_is_explained_however_late_the_log_is_written(folder, cache, tmp_path, monkeypatch):

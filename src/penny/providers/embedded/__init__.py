@@ -1,5 +1,5 @@
 """The embedded model.
 
-The daemon imports `models` and `runtime`. Everything heavy runs in two kinds of child process, each under
-`supervisor`: `fetcher` downloads and converts a model, and `server` serves one.
+The daemon uses `models` and `runtime`. Everything heavy runs in two kinds of child process, each under `supervisor`:
+`downloader` downloads a model and converts it if it is one of the `releases`, and `server` serves one.
 """

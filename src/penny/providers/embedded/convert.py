@@ -1,4 +1,4 @@
-"""Converts a release to a Q8_0 GGUF, one tensor at a time. Imported by the fetcher's worker only."""
+"""Converts a release to a Q8_0 GGUF, one tensor at a time. Imported by the downloader's worker only."""
 
 import json
 import math
@@ -32,17 +32,17 @@ class _Part(NamedTuple):
         return Encoding.Q8_0 if len(self.shape) > 1 else Encoding.F32
 
 
-def convert(release: Path, family: Family, target: Path, name: str) -> None:
-    config = json.loads((release / "config.json").read_bytes())
+def convert(folder: Path, family: Family, target: Path, name: str) -> None:
+    config = json.loads((folder / "config.json").read_bytes())
     # Every family has Llama's tensors, once its `tensor_parts` are applied.
     gguf_names = gguf.TensorNameMap(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     with (
-        SafetensorsLocal(release / "model.safetensors") as tensors,
+        SafetensorsLocal(folder / "model.safetensors") as tensors,
         closing(gguf.GGUFWriter(target, family.architecture)) as writer,
     ):
         writer.add_name(name)
         _describe_network(writer, config, family)
-        _describe_tokenizer(writer, release, family)
+        _describe_tokenizer(writer, folder, family)
         parts = [part for stored_name, tensor in tensors.items() for part in _parts(stored_name, tensor, family)]
         # Declaring the tensors first lets each be written as it is made, instead of all being held in memory.
         for part in parts:
@@ -86,8 +86,8 @@ def _describe_network(writer: gguf.GGUFWriter, config: dict[str, Any], family: F
         writer.add_float32(f"{family.architecture}.{gguf_key}", config[config_key])
 
 
-def _describe_tokenizer(writer: gguf.GGUFWriter, release: Path, family: Family) -> None:
-    vocabulary = json.loads((release / "tokenizer.json").read_bytes())
+def _describe_tokenizer(writer: gguf.GGUFWriter, folder: Path, family: Family) -> None:
+    vocabulary = json.loads((folder / "tokenizer.json").read_bytes())
     tokens = {token_id: text for text, token_id in vocabulary["model"]["vocab"].items()}
     tokens |= {added["id"]: added["content"] for added in vocabulary["added_tokens"]}
     kinds = [gguf.TokenType.NORMAL] * len(tokens)
@@ -99,7 +99,7 @@ def _describe_tokenizer(writer: gguf.GGUFWriter, release: Path, family: Family) 
     writer.add_token_types(kinds)
     writer.add_add_bos_token(False)  # The chat template gives the whole prompt.
     # Adds the merges, the ids of the special tokens, and the chat template.
-    gguf.SpecialVocab(release, load_merges=True).add_to_gguf(writer)
+    gguf.SpecialVocab(folder, load_merges=True).add_to_gguf(writer)
 
 
 def _read(tensor: LocalTensor) -> NDArray[np.float32]:

@@ -1,7 +1,7 @@
 """Downloads files from Hugging Face, going on from whatever an earlier attempt left.
 
 `hf_hub_download` throws a partial file away, so this drives the client's `http_get`, which can resume one.
-Imported by the fetcher's worker only.
+Imported by the downloader's worker only.
 """
 
 import errno
@@ -43,7 +43,7 @@ class _Remote(NamedTuple):
     size_bytes: int
 
 
-def download(source: HubSource, folder: Path, reporter: Reporter) -> list[Path]:
+def download_files(source: HubSource, folder: Path, reporter: Reporter) -> list[Path]:
     """Return the source's files, whole and checked, somewhere under `folder`."""
     try:
         return _download(_look_up(source), folder, reporter)

@@ -1,18 +1,24 @@
-"""What the `model` of a local profile may name, and where its weights are kept."""
+"""What the `model` of a local profile may name, where its weights are kept, and whether it can run."""
 
+import json
 import os
 import re
+import shlex
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
 
 from penny.errors import PennyError, Reason
 from penny.paths import model_cache
-from penny.providers.embedded.extra import require_extra
 from penny.providers.embedded.header import window_of_file
 from penny.providers.embedded.releases import RELEASES, Family
 
 KNOWN_MODELS: dict[str, int] = {repo: release.download_bytes for repo, release in RELEASES.items()}
 
+_DISTRIBUTION = "penny-assistant"
+_EXTRA_MODULES = ("xllamacpp", "gguf", "huggingface_hub")
 # No part starts with a dot, which keeps a name from climbing out of the cache.
 _HUB_GGUF = re.compile(r"(\w[\w.-]*/\w[\w.-]*)/((?:\w[\w.+ -]*/)*\w[\w.+ -]*\.gguf)", re.ASCII | re.I)
 _FIRST_SHARD = re.compile(r"(.+)-00001-of-(0[0-9]{4})\.gguf")
@@ -55,7 +61,7 @@ def locate(model: str, cache: Path) -> Weights:
 def check_available(model: str) -> None:
     """Refuse a model that surely cannot run, without starting a process or using the network."""
     weights = locate(model, model_cache())
-    require_extra()
+    _require_extra()
     if weights.source is None and not os.path.isfile(weights.gguf):  # noqa: PTH113 (never raises)
         raise PennyError(
             Reason.MODEL_UNAVAILABLE,
@@ -99,3 +105,36 @@ def _shards(file: str) -> tuple[str, ...]:
         return (file,)
     stem, count = match.groups()
     return (file, *(f"{stem}-{number:05}-of-{count}.gguf" for number in range(2, int(count) + 1)))
+
+
+def _require_extra() -> None:
+    if not all(find_spec(module) for module in _EXTRA_MODULES):
+        raise PennyError(
+            Reason.MODEL_UNAVAILABLE,
+            "local models need Penny's `local` extra, which is not installed. To use a provider instead, "
+            f"run `penny setup`. To install the extra, {_install_advice()}",
+        )
+
+
+def _install_advice() -> str:
+    """Repeat the way that Penny was installed: the same tool, environment and origin (PEP 610)."""
+    from importlib.metadata import distributions  # Slow to import, and needed only for this error.
+
+    installer = [sys.executable, "-m", "pip", "install"]
+    for installed in distributions(name=_DISTRIBUTION):
+        # An environment made by uv has no pip.
+        if (installed.read_text("INSTALLER") or "").strip() == "uv":
+            installer = ["uv", "pip", "install", "--python", sys.executable]
+        if direct_url := installed.read_text("direct_url.json"):
+            return f"run: {shlex.join([*installer, *_requirement(direct_url)])}"
+    return f"run this in a checkout of Penny: {shlex.join([*installer, '.[local]'])}"
+
+
+def _requirement(direct_url: str) -> list[str]:
+    origin = json.loads(direct_url)
+    url = origin["url"]
+    if origin.get("dir_info", {}).get("editable"):
+        return ["-e", f"{unquote(urlsplit(url).path)}[local]"]
+    if vcs := origin.get("vcs_info"):
+        url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
+    return [f"{_DISTRIBUTION}[local] @ {url}"]

@@ -1,34 +1,103 @@
 """Downloads local models on first use, loads them on demand and unloads them when idle."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import itertools
+import json
+import sys
+from asyncio.subprocess import DEVNULL, PIPE, Process
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TypeVar
 
 from penny.errors import PennyError, Reason
-from penny.providers.embedded.child import Child
 from penny.providers.embedded.header import MODEST_WINDOW_TOKENS, window_of_file
 from penny.providers.embedded.models import KNOWN_MODELS, Weights, check_available, locate
-from penny.providers.embedded.sockets import claim_socket, is_listening, remove_if_stale
+from penny.providers.embedded.server import is_listening, remove_if_stale
 
 LOAD_TIMEOUT_S = 600
 
-_ChildT = TypeVar("_ChildT", bound=Child)
+_ChildT = TypeVar("_ChildT", bound="_Child")
 
 
-class _Server(Child):
-    def __init__(self, gguf: Path, context_tokens: int, socket: Path) -> None:
-        super().__init__("penny.providers.embedded.server", gguf, context_tokens, socket)
-        self.socket = socket
+class _Child:
+    """The daemon's end of a child process, whose own end is `supervisor`.
+
+    It has a task of its own, so no caller's cancellation can strand the process.
+    """
+
+    def __init__(self, module: str, *arguments: object) -> None:
+        self.users = 0
+        self.progress = (0, 0)
+        self.ready = False
+        self.ended = False
+        self.error: str | None = None
+        self._stopping = False
+        self._process: Process | None = None
+        self._changed = asyncio.Event()
+        self.task = asyncio.create_task(self._run(module, [str(argument) for argument in arguments]))
+
+    @property
+    def usable(self) -> bool:
+        return not (self.ended or self._stopping or self.error)
+
+    async def changed(self) -> None:
+        await self._changed.wait()
+
+    def stop(self) -> None:
+        self._stopping = True
+        if self._process and self._process.stdin:
+            self._process.stdin.close()
+
+    async def _run(self, module: str, arguments: list[str]) -> None:
+        try:
+            # Standard error is dropped because llama.cpp quotes requests there. A session of its own
+            # keeps the child from a terminal's Ctrl-C.
+            command = [sys.executable, "-P", "-m", module, *arguments]
+            self._process = await asyncio.create_subprocess_exec(
+                *command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, start_new_session=True
+            )
+            if self._stopping:
+                self.stop()
+            assert self._process.stdout is not None
+            async for line in self._process.stdout:
+                self._record(line)
+        except OSError as error:
+            self.error = f"its process could not start ({error}). Fix that and restart the daemon."
+        finally:
+            self.stop()
+            if self._process:
+                await self._process.wait()
+            self.ended = True
+            self._announce()
+
+    def _record(self, line: bytes) -> None:
+        match json.loads(line):
+            case {"progress": [done_bytes, total_bytes]}:
+                self.progress = (done_bytes, total_bytes)
+            case {"ready": True}:
+                self.ready = True
+            case {"error": message}:
+                self.error = message
+        self._announce()
+
+    def _announce(self) -> None:
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+
+class _Server(_Child):
+    def __init__(self, gguf: Path, window_tokens: int, socket_path: Path) -> None:
+        super().__init__("penny.providers.embedded.server", gguf, window_tokens, socket_path)
+        self.socket_path = socket_path
         self.idle_timer: asyncio.TimerHandle | None = None
         # The supervisor does this too, unless it was killed.
-        self.task.add_done_callback(lambda _: remove_if_stale(socket))
+        self.task.add_done_callback(lambda _: remove_if_stale(socket_path))
 
     @property
     def usable(self) -> bool:
         # The socket tells of a death sooner than the child's pipe does.
-        return super().usable and (not self.ready or is_listening(self.socket))
+        return super().usable and (not self.ready or is_listening(self.socket_path))
 
     def cancel_idle_timer(self) -> None:
         if self.idle_timer:
@@ -46,14 +115,14 @@ class LocalModels:
         self._socket_folder = socket_folder.absolute()
         self._cache = cache.absolute()
         self._idle_s = idle_s
-        self._downloads: dict[Path, Child] = {}
+        self._downloads: dict[Path, _Child] = {}
         self._servers: dict[tuple[Path, int], _Server] = {}
         # Includes those that were replaced above, but have yet to exit.
-        self._children: set[Child] = set()
+        self._children: set[_Child] = set()
         self._closed = False
 
     @asynccontextmanager
-    async def serve(self, model: str, context_tokens: int) -> AsyncIterator[Path]:
+    async def serve(self, model: str, window_tokens: int) -> AsyncIterator[Path]:
         """Yield a Unix socket that speaks the OpenAI protocol, and keep the model loaded meanwhile.
 
         A download is registered before the first suspension, so a `watch` that starts later finds it.
@@ -62,14 +131,14 @@ class LocalModels:
         weights = locate(model, self._cache)
         if weights.needs_download:
             await self._download(model, weights)
-            if context_tokens == MODEST_WINDOW_TOKENS:  # A guess, made before there was a file to read.
-                context_tokens = min(context_tokens, window_of_file(weights.gguf))
-        server = self._server_for(weights.gguf, context_tokens)
+            if window_tokens == MODEST_WINDOW_TOKENS:  # A guess, made before there was a file to read.
+                window_tokens = min(window_tokens, window_of_file(weights.gguf))
+        server = self._server_for(weights.gguf, window_tokens)
         server.users += 1
         server.cancel_idle_timer()
         try:
             await self._wait_until_loaded(model, server)
-            yield server.socket
+            yield server.socket_path
         finally:
             server.users -= 1
             if not server.users and not server.ended:
@@ -103,7 +172,7 @@ class LocalModels:
         download = self._downloads.get(weights.gguf)
         if download is None or not download.usable:
             self._require_open()
-            download = self._adopt(Child("penny.providers.embedded.fetcher", model, self._cache))
+            download = self._adopt(_Child("penny.providers.embedded.downloader", model, self._cache))
             download.progress = (0, KNOWN_MODELS.get(weights.source.repo, 0))
             self._downloads[weights.gguf] = download
         download.users += 1
@@ -117,9 +186,9 @@ class LocalModels:
         if not download.ready:
             raise self._failure(f"could not download {model}", download)
 
-    def _server_for(self, gguf: Path, context_tokens: int) -> _Server:
+    def _server_for(self, gguf: Path, window_tokens: int) -> _Server:
         self._require_open()
-        server = self._servers.get((gguf, context_tokens))
+        server = self._servers.get((gguf, window_tokens))
         if server is not None:
             if server.usable:
                 return server
@@ -127,9 +196,9 @@ class LocalModels:
         for (other_gguf, _), other in self._servers.items():
             if other_gguf == gguf and not other.users:  # The same model under another window only takes memory.
                 other.stop()
-        taken = {child.socket for child in self._children if isinstance(child, _Server)}
-        server = self._adopt(_Server(gguf, context_tokens, claim_socket(self._socket_folder, taken)))
-        self._servers[gguf, context_tokens] = server
+        taken = {child.socket_path for child in self._children if isinstance(child, _Server)}
+        server = self._adopt(_Server(gguf, window_tokens, _claim_socket(self._socket_folder, taken)))
+        self._servers[gguf, window_tokens] = server
         return server
 
     async def _wait_until_loaded(self, model: str, server: _Server) -> None:
@@ -152,6 +221,15 @@ class LocalModels:
         if self._closed:
             raise PennyError(Reason.MODEL_UNAVAILABLE, "the daemon is shutting down. Ask again.")
 
-    def _failure(self, step: str, child: Child) -> PennyError:
+    def _failure(self, step: str, child: _Child) -> PennyError:
         ending = "the daemon is shutting down" if self._closed else "its process ended unexpectedly"
         return PennyError(Reason.MODEL_UNAVAILABLE, f"{step}: {child.error or f'{ending}. Ask again.'}")
+
+
+def _claim_socket(folder: Path, taken: Collection[Path]) -> Path:
+    """Clear away what dead servers left, and pick a name that is no longer than `penny.sock`."""
+    for path in folder.glob("m[0-9]*.sock"):
+        if path not in taken and path.is_socket():
+            path.unlink(missing_ok=True)
+    names = (folder / f"m{number}.sock" for number in itertools.count())
+    return next(path for path in names if path not in taken and not path.exists())

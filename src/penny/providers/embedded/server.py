@@ -1,4 +1,4 @@
-"""Child process: `python -m penny.providers.embedded.server GGUF CONTEXT_TOKENS SOCKET` serves one model."""
+"""Child process: `python -m penny.providers.embedded.server GGUF WINDOW_TOKENS SOCKET` serves one model."""
 
 import http.client
 import json
@@ -17,7 +17,6 @@ from penny.errors import PennyError, Reason
 from penny.providers.embedded.header import chat_template_of_file
 from penny.providers.embedded.models import family_of
 from penny.providers.embedded.releases import DIRECT_ANSWER, Sampling
-from penny.providers.embedded.sockets import remove_if_stale
 from penny.providers.embedded.supervisor import Reporter, supervise
 
 # Generation is bound by memory bandwidth, which about this many threads use up.
@@ -30,27 +29,45 @@ _LOG_HEAD_BYTES = 2**16
 _CAREFUL_SAMPLING = Sampling(temperature=0.2, top_p=0.9)
 
 
-def serve(gguf: Path, context_tokens: int, socket_path: Path, reporter: Reporter) -> None:
-    _server = _load(gguf, context_tokens, socket_path)  # It serves for as long as it is referenced.
+def serve(gguf: Path, window_tokens: int, socket_path: Path, reporter: Reporter) -> None:
+    _server = _load(gguf, window_tokens, socket_path)  # It serves for as long as it is referenced.
     socket_path.chmod(0o600)
     # llama.cpp silently cuts the window down to the one that the model was trained for.
-    if (granted_tokens := _window_tokens(socket_path)) < context_tokens:
+    if (granted_tokens := _granted_window(socket_path)) < window_tokens:
         raise PennyError(
             Reason.MODEL_UNAVAILABLE,
-            f"its window is {granted_tokens} tokens, and the profile needs {context_tokens}. "
+            f"its window is {granted_tokens} tokens, and the profile needs {window_tokens}. "
             "Lower the profile's context_tokens, or remove it.",
         )
     reporter.ready()
     threading.Event().wait()
 
 
-def _load(gguf: Path, context_tokens: int, socket_path: Path) -> object:
+def is_listening(path: Path) -> bool:
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.setblocking(False)
+        try:
+            probe.connect(str(path))
+        except BlockingIOError:
+            return True  # Its backlog is full.
+        except OSError:
+            return False
+    return True
+
+
+def remove_if_stale(path: Path) -> None:
+    # A new daemon's server may have taken the name over.
+    if path.is_socket() and not is_listening(path):
+        path.unlink(missing_ok=True)
+
+
+def _load(gguf: Path, window_tokens: int, socket_path: Path) -> object:
     import xllamacpp
 
     params = xllamacpp.CommonParams()
     params.model.path = str(gguf)
     params.hostnames = [str(socket_path)]  # The `.sock` suffix is what selects a Unix socket.
-    params.n_ctx = context_tokens
+    params.n_ctx = window_tokens
     params.n_parallel = 1  # Slots would divide the window between them; with one, requests queue.
     params.ctx_shift = False
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = _thread_count()
@@ -100,7 +117,7 @@ def _thread_count() -> int:
     return max(1, min(processors // 2, _MAX_THREADS))
 
 
-def _window_tokens(socket_path: Path) -> int:
+def _granted_window(socket_path: Path) -> int:
     with closing(http.client.HTTPConnection("localhost")) as connection:
         connection.sock = socket.socket(socket.AF_UNIX)
         connection.sock.connect(str(socket_path))
@@ -109,8 +126,8 @@ def _window_tokens(socket_path: Path) -> int:
 
 
 def main() -> None:
-    gguf, context_tokens, socket_path = Path(sys.argv[1]), int(sys.argv[2]), Path(sys.argv[3])
-    supervise(partial(serve, gguf, context_tokens, socket_path), partial(remove_if_stale, socket_path))
+    gguf, window_tokens, socket_path = Path(sys.argv[1]), int(sys.argv[2]), Path(sys.argv[3])
+    supervise(partial(serve, gguf, window_tokens, socket_path), partial(remove_if_stale, socket_path))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Child process: `python -m penny.providers.embedded.fetcher MODEL CACHE` puts one model's GGUF in the cache.
+"""Child process: `python -m penny.providers.embedded.downloader MODEL CACHE` puts one model's GGUF in the cache.
 
 The work happens in a staging folder, guarded by a file lock that dies with its holder, and the GGUF gets its
 final name only once it is whole. So daemons can share a cache. What a broken-off download leaves there is
@@ -25,7 +25,7 @@ _STAGING = ".staging"
 _CONVERTED = "converted.gguf"
 
 
-def fetch(model: str, cache: Path, reporter: Reporter) -> None:
+def download(model: str, cache: Path, reporter: Reporter) -> None:
     weights = locate(model, cache)
     staging = cache / _STAGING / hashlib.sha256(os.fsencode(weights.gguf.relative_to(cache))).hexdigest()[:16]
     try:
@@ -57,11 +57,11 @@ def sweep(cache: Path) -> None:
 
 def _build(weights: Weights, staging: Path, reporter: Reporter) -> None:
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # The hub client reads this as it is imported.
-    from penny.providers.embedded.hub import download
+    from penny.providers.embedded.hub import download_files
 
     assert weights.source is not None
     try:
-        files = download(weights.source, staging / "downloaded", reporter)
+        files = download_files(weights.source, staging / "downloaded", reporter)
     except OSError:
         shutil.rmtree(staging, ignore_errors=True)  # The store may need the same disk.
         raise
@@ -102,7 +102,7 @@ def _publish(files: list[Path], gguf: Path) -> None:
 
 def main() -> None:
     model, cache = sys.argv[1], Path(sys.argv[2])
-    supervise(partial(fetch, model, cache), partial(sweep, cache))
+    supervise(partial(download, model, cache), partial(sweep, cache))
 
 
 if __name__ == "__main__":
