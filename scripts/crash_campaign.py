@@ -175,7 +175,7 @@ class Campaign:
         require(home.sql("PRAGMA integrity_check") == [("ok",)], "the integrity check passes")
         require(max(self._generations.values(), default=1) == 1, "no request id generates twice")
         ended = Counter(
-            row[0] for row in home.sql("SELECT request_id FROM holds JOIN entries ON hold = key AND step = 1")
+            row[0] for row in home.sql("SELECT request_id FROM holds JOIN entries ON hold = key AND stage = 1")
         )
         require(all(ended[each] == 1 for each in self._generations), "every provider call has one ledger entry")
         require(

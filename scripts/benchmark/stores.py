@@ -6,13 +6,12 @@ from contextlib import closing
 from itertools import accumulate
 from pathlib import Path
 
-from penny.budget.charges import Report
+from penny.budget.charges import Charge
 from penny.budget.pricing import FREE
-from penny.model.events import COMPLETED, Delta
-from penny.store import conversations, ledger, turns
+from penny.model.events import COMPLETED, Outcome, State, Usage
+from penny.model.parts import Output, Text
+from penny.store import conversations, history, index, ledger, turns
 from penny.store.connection import connect
-from penny.turns.settlement import Conclusion, settle
-from penny.v1 import assistant_pb2 as pb
 
 _SYLLABLES = [first + second for first in "bdfgklmnprstvz" for second in "aeiou"]
 _VOCABULARY_SIZE = 20_000
@@ -41,18 +40,23 @@ def word(rank: int) -> str:
 def fill(store: Path, lengths: dict[str, int]) -> None:
     """Each conversation gets its number of turns: 20 words asked, and 80 answered a word at a time."""
     writer, now_ms, today = Writer(1), int(time.time() * 1000), time.strftime("%Y-%m-%d", time.gmtime())
-    ending = Conclusion(COMPLETED, now_ms, 900, Report(usage=pb.Usage(input_tokens=500, output_tokens=80)))
+    usage = Usage(input_tokens=500, output_tokens=80)
     with closing(connect(store, writable=True)) as db:
         db.execute("BEGIN")
         for name, length in lengths.items():
-            draft = conversations.Conversation(name=name, title=writer.text(6), profile="test", turn_count=length)
+            draft = conversations.Conversation(name=name, title=writer.text(6), profile="test")
             conversation = conversations.create(db, draft._replace(created_ms=now_ms, updated_ms=now_ms))
             for number in range(1, length + 1):
-                request_id = f"{name}-{number}"
+                request_id, question = f"{name}-{number}", writer.text(20)
                 hold = ledger.Hold(request_id, conversation.id, "test", "m", today, now_ms, 0, 2000, FREE)
-                turn = turns.Turn(conversation.key, number, writer.text(20), now_ms, "test", "m", request_id=request_id)
-                turn = turns.insert(db, turn._replace(hold=ledger.take_hold(db, hold)))
-                settle(db, turn, hold, [Delta(False, f"{each} ") for each in writer.words(80)], ending)
-            db.commit()
-            db.execute("BEGIN")
+                ledger.end_hold(db, ledger.take_hold(db, hold), hold, Charge("settled", 0, usage), now_ms, None)
+                output = Output.of([Text(f"{each} ") for each in writer.words(80)])
+                turn = turns.Turn(conversation.key, number, now_ms, "test", "m", State.COMPLETED, request_id)
+                turn = turn._replace(question_chars=len(question), outcome=Outcome(COMPLETED, usage, 0, False, 900))
+                turn = turns.insert_ended(db, turn.with_output(output), [Text(question)], output)
+                conversation = history.absorb(db, conversation, turn)
+            conversations.save(db, conversation)
+        backlog = index.Backlog()
+        while stretches := backlog.read_batch(db):
+            index.write_batch(db, stretches)
         db.execute("COMMIT")

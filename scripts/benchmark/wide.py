@@ -103,7 +103,7 @@ def run() -> None:
 def _bytes_ratio(home: Home) -> float:
     home.kill(signal.SIGTERM)
     size = sum(path.stat().st_size for path in home.path.glob("penny.db*"))
-    ((text_bytes,),) = home.start().sql("SELECT sum(length(CAST(text || answer AS BLOB))) FROM turns")
+    ((text_bytes,),) = home.start().sql("SELECT sum(length(CAST(text AS BLOB))) FROM parts")
     return size / text_bytes
 
 

@@ -1,3 +1,3 @@
 """Penny, a personal AI assistant. Programs use `penny.client`."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"

@@ -1,6 +1,7 @@
 """Fixed limits, shared by the daemon and its clients. docs/guarantees.md lists them."""
 
 MAX_TEXT_CHARS = 4_000_000
+MAX_ATTACHMENTS = 10_000
 MAX_NAME_CHARS = 200
 MAX_SCHEMA_CHARS = 200_000
 MAX_REASONING_CHARS = 1_000_000
@@ -17,7 +18,7 @@ MAX_IMPORT_USELESS_ITEMS = 50_000
 # How many times its own size a zip may unpack to. Deflate, which the real exports use, cannot pass 1,032.
 MAX_IMPORT_ZIP_RATIO = 1_100
 # The newest format of `penny export` that this release reads, and the one it writes.
-EXPORT_VERSION = 1
+EXPORT_VERSION = 2
 DEFAULT_PAGE_SIZE = 50
 MAX_PAGE_SIZE = 1000
 # How long running turns get to finish when the daemon is asked to shut down.

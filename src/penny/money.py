@@ -1,8 +1,7 @@
 """Money is an integer number of millionths of a US dollar."""
 
 import math
-
-from penny.v1.assistant_pb2 import Meter
+from typing import Protocol
 
 MICROS_PER_DOLLAR = 1_000_000
 MAX_DOLLARS = 1_000_000
@@ -27,5 +26,16 @@ def parse_dollars(text: str) -> int:
     raise ValueError(f"{text!r} is not an amount of dollars, such as 0.25")
 
 
-def counted_micros(meter: Meter) -> int:
+class _Metered(Protocol):
+    """The daemon's meter, or the RPC's."""
+
+    @property
+    def spent_micros(self) -> int: ...
+    @property
+    def held_micros(self) -> int: ...
+    @property
+    def unresolved_micros(self) -> int: ...
+
+
+def counted_micros(meter: _Metered) -> int:
     return meter.spent_micros + meter.held_micros + meter.unresolved_micros

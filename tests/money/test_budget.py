@@ -194,7 +194,7 @@ def test_spending_under_a_clock_that_ran_ahead_counts_once_and_not_for_years(hom
 def test_sql_keeps_the_ledger_append_only(penny):
     penny.ask()
     penny.kill()
-    entry = "INSERT INTO entries (hold, step, kind, charged_micros, at_ms) VALUES"
+    entry = "INSERT INTO entries (hold, stage, kind, charged_micros, at_ms) VALUES"
     with closing(sqlite3.connect(penny.paths.store)) as db:
         for statement in (
             "UPDATE holds SET micros = 0",
@@ -206,6 +206,8 @@ def test_sql_keeps_the_ledger_append_only(penny):
             f"{entry} (2, 1, 'settled', -1, 0)",
             f"{entry} (2, 1, 'settled', 0.5, 0)",
             "UPDATE turns SET state = 4",
+            "UPDATE steps SET outcome = NULL",
+            "UPDATE parts SET text = ''",
         ):
             with pytest.raises(sqlite3.IntegrityError):
                 db.execute(statement)
@@ -293,11 +295,14 @@ def test_an_unbelievable_report_leaves_the_hold_unresolved(penny, provider, fiel
         {"parent": "own", "child": "plain"},
         {"renamed": "own", "child": {"extends": "renamed"}},
         {"renamed": "own"},
+        {"renamed": "own", "parent": "disabled"},
+        {"renamed": "own", "parent": "other model"},
     ],
-    ids=["child renamed", "child removed", "child set free", "parent renamed", "both changed"],
+    ids=["child renamed", "child removed", "child set free", "parent renamed", "both", "copied", "name reused"],
 )
 def test_no_edit_of_the_config_gives_money_back(penny, provider, edited):
     tables = {"own": penny.profile(budget={"daily": 1.5}, **DOLLAR_HOLD), "plain": penny.profile()}
+    tables |= {"disabled": penny.profile(enabled=False), "other model": penny.profile(model="n")}
     penny.configure(others={"parent": tables["own"], "child": {"extends": "parent"}})
     spend(penny, provider, 600, profile="child")
     penny.configure(others={name: tables[table] if isinstance(table, str) else table for name, table in edited.items()})
@@ -328,3 +333,13 @@ def test_a_clock_set_back_and_corrected_counts_all_that_was_spent_meanwhile(home
     penny.set_clock("2027-03-21T12:00+00:00")
     assert penny.today()[0] == 0
     assert penny.budget().monthly.spent_micros == len(days) * 300_000
+
+
+def test_a_clock_set_back_to_just_before_midnight_opens_no_new_day(home, provider):
+    home.set_clock("2027-03-15T12:00+00:00")
+    home.configure(**DOLLAR_HOLD)
+    spend(home.start("clock"), provider, 300)
+    for clock in ("03-10T23:59", "03-11T00:01", "03-15T12:05"):
+        home.set_clock(f"2027-{clock}+00:00")
+        spend(home, provider, 300)
+    assert home.today()[0] == 1_200_000

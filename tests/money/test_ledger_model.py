@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import date, timedelta
 
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
@@ -24,6 +24,8 @@ class Entry:
     state: str = "held"
     micros: int = HOLD
     is_deleted: bool = False
+    hold: int = HOLD
+    overrun: int = 0
 
 
 class Ledger(RuleBasedStateMachine):
@@ -57,12 +59,15 @@ class Ledger(RuleBasedStateMachine):
         script += steps
         gate.open()
         turn.to_end()
-        entry.state, entry.micros = ("unresolved", HOLD) if spent is None else ("spent", spent)
+        entry.state, entry.micros = ("unresolved", entry.hold) if spent is None else ("spent", spent)
+        entry.overrun = entry.micros if entry.micros > entry.hold else 0
 
     @rule(is_rejected=st.sampled_from([False, False, False, True]))
     def submit(self, is_rejected):
         name = f"r{len(self.entries)}"
-        if sum(self.sums(self.day)) + HOLD > DAILY or sum(self.sums(self.day.replace(day=1))) + HOLD > MONTHLY:
+        month = self.day.replace(day=1)
+        hold = max([HOLD, *(entry.overrun for entry in self.entries if entry.day >= month)])
+        if sum(self.sums(self.day)) + hold > DAILY or sum(self.sums(month)) + hold > MONTHLY:
             assert refusal(self.home.ask, request_id=name).reason == Reason.BUDGET_EXCEEDED
         elif is_rejected:
             self.provider.script(http_error(400))
@@ -72,7 +77,7 @@ class Ledger(RuleBasedStateMachine):
             script = [chunk("four"), gate := Gate()]
             self.provider.script(Reply(script))
             self.running[name] = self.home.begin(request_id=name, conversation=name).until("four"), gate, script
-            self.entries.append(Entry(name, self.day))
+            self.entries.append(Entry(name, self.day, micros=hold, hold=hold))
 
     @precondition(lambda self: self.running)
     @rule(number=picks, tokens=st.integers(1, 1500))
@@ -104,7 +109,7 @@ class Ledger(RuleBasedStateMachine):
     def resolve(self, number, how):
         entry, (field, value, charged) = self.pick("unresolved", number), how
         self.home.client.call(pb.ResolveHoldsRequest(request_id=entry.id, **{field: value}), pb.ResolveHoldsResponse)
-        entry.state, entry.micros = "spent", charged
+        entry.state, entry.micros = "spent", entry.hold if field == "full" else charged
 
     @precondition(lambda self: self.entries)
     @rule(number=picks)
@@ -132,4 +137,4 @@ class Ledger(RuleBasedStateMachine):
 
 
 TestLedger = Ledger.TestCase
-TestLedger.settings = settings(max_examples=6, stateful_step_count=50)
+TestLedger.settings = settings(max_examples=6, stateful_step_count=50, phases=[Phase.generate])

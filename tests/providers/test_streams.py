@@ -139,4 +139,5 @@ def test_a_finished_answer_is_packed(penny, provider):
     provider.script(answer(*(f"word{n} " for n in range(500))))
     turn = penny.ask()
     assert penny.sql("SELECT count(*) FROM deltas") == [(0,)]
-    assert penny.sql("SELECT answer, length(cuts) <= 3 * ? FROM turns", len(turn.events)) == [(turn.text, 1)]
+    assert penny.sql("SELECT text FROM parts WHERE step = 1") == [(turn.text,)]
+    assert penny.sql("SELECT length(cuts) FROM steps")[0][0] <= 3 * len(turn.events)

@@ -56,6 +56,7 @@ def test_a_backup_copied_over_the_store_is_not_mixed_with_its_log(penny, provide
     assert penny.start().replay("before").text == "Hello there."
     assert penny.today() == (40, 0, 0)
     assert penny.cli("--id", "later", "hi").returncode == 3
+    assert "wrote over that store" in penny.ask().accepted.notices[0]
     penny.ok("doctor")
 
 

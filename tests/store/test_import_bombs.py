@@ -113,7 +113,7 @@ def test_an_honest_zip_of_another_method_imports(penny, tmp_path, method):
     texts = [random.Random(n).randbytes(50_000).hex() for n in range(4)]
     path = zipped(tmp_path / "export.zip", method, json.dumps([chatgpt("a", *texts)]).encode())
     assert capped_import(penny, path).returncode == 0
-    assert penny.sql("SELECT text, answer FROM turns ORDER BY number") == [tuple(texts[:2]), tuple(texts[2:])]
+    assert [(turn.text, turn.answer) for turn in penny.stored_turns()] == [tuple(texts[:2]), tuple(texts[2:])]
 
 
 def test_a_large_honest_export_imports(penny, tmp_path):

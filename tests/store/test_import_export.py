@@ -15,7 +15,7 @@ from tests.support.provider import Gate, answer, chunk
 
 
 def stored(penny):
-    return penny.sql("SELECT text, answer FROM turns ORDER BY conversation, number")
+    return [(turn.text, turn.answer) for turn in penny.stored_turns()]
 
 
 def load(penny, data):
@@ -131,7 +131,7 @@ def test_llm_logs_of_both_generations(penny):
         *(f"{note}Name a colour.", "Name another."),
     ]
     assert penny.sql("SELECT system FROM conversations") == [("Be brief.",), (None,), ("Be kind.",)]
-    assert penny.sql("SELECT DISTINCT model, created_ms > 0, answer != '' FROM turns") == [("smol", 1, 1)]
+    assert penny.sql("SELECT DISTINCT model, created_ms > 0, answer_chars > 0 FROM turns") == [("smol", 1, 1)]
 
 
 @pytest.mark.parametrize(
@@ -141,7 +141,7 @@ def test_llm_logs_of_both_generations(penny):
         (b"PK\x03\x04", "zip"),
         ("[]".encode("utf-16"), "UTF-8"),
         (b"[" * 100_000, "nested too deeply"),
-        (b'{"penny_export": 2}', "newer Penny"),
+        (b'{"penny_export": 3}', "newer Penny"),
         (b"[1]", "neither"),
         (b"SQLite format 3\0" + bytes(100), "not a database"),
     ],

@@ -167,3 +167,12 @@ def test_backups_are_private_and_replace_nothing_unasked(penny, backup):
     assert backup.stat().st_mode & 0o777 == 0o600
     assert penny.cli("backup", backup).returncode == 2
     assert penny.cli("backup", penny.paths.store, "--force").returncode == 2
+
+
+def test_the_kept_copy_of_a_killed_daemons_store_is_one_whole_file(penny, backup):
+    penny.kill()
+    penny.ok("restore", backup, "--yes")
+    moved = kept_copy(penny).rename(penny.scratch / "moved.db")
+    assert list(penny.path.glob("*.kept*")) == []
+    penny.ok("restore", moved, "--yes")
+    assert names(penny) == ["after", "before"]

@@ -5,19 +5,18 @@ from pathlib import Path
 
 import httpx
 
+from penny.budget.pricing import FREE
 from penny.config.loader import ConfigFile
-from penny.context.assemble import Message
-from penny.providers.resolve.keys import KeyFolder
-from penny.providers.resolve.routes import Router
+from penny.model.parts import Message
+from penny.providers.resolve.routes import Route
 from penny.providers.runner import Generation
 from penny.providers.wire.decoding import Call
-from penny.v1 import assistant_pb2 as pb
 
 
 def call_for(protocol):
     settings = f'protocol="{protocol}"\nmodel="m"\ninput_price=1\noutput_price=1\nmax_retries=0'
     profile = ConfigFile(Path()).parse(f"[profiles.p]\n{settings}").profile("p")
-    return Call(Router(KeyFolder(Path())).route(profile, 0), "", [Message("user", "hi")])
+    return Call(Route(profile, FREE, 100_000, 8192, 8192, None), "", [Message.of("user", "hi")])
 
 
 class _Canned(httpx.AsyncByteStream):
@@ -35,8 +34,8 @@ class _Canned(httpx.AsyncByteStream):
 
 async def decode(call, chunks, headers, status=200):
     """The state, the reason, the text and the token counts."""
-    generation = Generation(call, lambda is_reasoning, text: text.encode())
+    generation = Generation(call, lambda delta: delta.text.encode())
     ending = await generation.run(_Canned(status, headers, chunks))
     usage = generation.decoder.usage
     counts = usage and (usage.input_tokens, usage.cached_input_tokens, usage.output_tokens)
-    return pb.State.Name(ending.state), ending.reason, generation.answer.text, counts
+    return ending.state.name, ending.reason, generation.answer.text, counts

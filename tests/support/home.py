@@ -189,6 +189,13 @@ class Home:
         with closing(sqlite3.connect(f"file:{self.paths.store}?mode=ro", uri=True)) as db:
             return db.execute(query, values).fetchall()
 
+    def stored_turns(self):
+        """Of every conversation, in the order stored."""
+        listed = self.client.pages(pb.ListConversationsRequest(oldest_first=True), pb.ListConversationsResponse)
+        requests = [pb.ListTurnsRequest(conversation=each.id) for page in listed for each in page.conversations]
+        pages = (page for request in requests for page in self.client.pages(request, pb.ListTurnsResponse))
+        return [turn for page in pages for turn in page.turns]
+
     def files_holding(self, marker):
         files = (path for path in self.path.rglob("*") if path.is_file())
         return sorted(path.name for path in files if marker.lower().encode() in path.read_bytes().lower())

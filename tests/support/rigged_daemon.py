@@ -22,15 +22,16 @@ def deliver_before_commit():
     from penny.store import turns
     from penny.turns.journal import Journal
 
-    async def write_behind(journal, going_on):
-        rows = []
-        for execution, deltas in going_on.items():
-            rows += [(execution.turn.key, seq, *delta) for seq, delta in enumerate(deltas, execution.last_seq + 1)]
-            execution.publish(deltas)
+    async def write_behind(journal, group):
+        numbered = []
+        for running, deltas in group.items():
+            key, first_seq = running.progress.turn.key, running.feed.last_seq + 1
+            numbered += [(key, seq, delta) for seq, delta in enumerate(deltas, first_seq)]
+            running.feed.publish(deltas)
         await asyncio.sleep(0.02)
-        await journal._database.write(partial(turns.append_deltas, rows=rows))
+        await journal._resources.database.write(partial(turns.append_deltas, deltas=numbered))
 
-    Journal._write_deltas = lambda journal, going_on: asyncio.create_task(write_behind(journal, going_on))
+    Journal._write_deltas = lambda journal, group: asyncio.create_task(write_behind(journal, group))
 
 
 def buggy_decoder():

@@ -98,7 +98,7 @@ def test_past_prompts_are_rebuilt_exactly_and_most_of_each_is_the_one_before(sma
     prompts = ["".join(texts) for texts in sent[40:]]
     shares = [len(os.path.commonprefix(prompts[i - 1 : i + 1])) / len(prompts[i]) for i in range(1, len(prompts))]
     assert sum(shares) / len(shares) > 0.6
-    assert small.sql("SELECT sum(length(body)) + (SELECT sum(length(recipe)) FROM turns) FROM frames")[0][0] < 9000
+    assert small.sql("SELECT sum(length(body)) + (SELECT sum(length(recipe)) FROM turns) FROM preambles")[0][0] < 9000
 
 
 def test_pins_are_in_every_prompt_of_their_scope(small, provider):
@@ -153,6 +153,13 @@ def test_what_fits_the_window_is_sent_whole(penny, provider, chars):
     assert provider.calls[-1].texts[::2] == ["Answer only in French", file, "Make it shorter"]
     assert last.accepted.summarized_turns == 0
     assert last.accepted.max_context_chars == 18_432
+
+
+@pytest.mark.parametrize("paste", ["Завтра собрание на третьем этаже. " * 250, "明天的会议在三楼举行。" * 700])
+def test_a_long_paste_in_another_script_keeps_the_line_before_it(penny, provider, paste):
+    windowed(penny, provider)
+    talk(penny, "c", "Answer only in French", paste)
+    assert provider.calls[-1].texts[0] == "Answer only in French"
 
 
 def test_the_providers_count_lets_in_text_that_looks_denser_than_it_is(penny, provider):

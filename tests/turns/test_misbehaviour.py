@@ -15,13 +15,16 @@ from penny import limits
 from penny.client.aio import AsyncClient
 from penny.config.loader import ConfigFile
 from penny.errors import Reason
+from penny.model.events import COMPLETED
+from penny.model.parts import Text
+from penny.model.requests import Ask, TurnRequest
 from penny.paths import grpc_address
-from penny.providers.http.connections import Connections
 from penny.providers.resolve.keys import KeyFolder
-from penny.providers.resolve.routes import Router
+from penny.providers.servers import Providers
 from penny.store.database import Database
+from penny.store.index import Indexer
 from penny.turns.driver import Turns
-from penny.turns.resources import Workspace, system_clock_ms
+from penny.turns.resources import Resources, system_clock_ms
 from penny.v1 import assistant_pb2 as pb
 from penny.v1.assistant_pb2_grpc import AssistantStub
 from tests.support.home import eventually, refusal
@@ -147,24 +150,23 @@ def test_a_cancellation_at_each_step_of_admission(home, provider):
     home.configure(api_key_command="echo k")
 
     async def cancel_ever_later():
-        database, connections = Database(home.paths.store, lambda: None, pytest.fail), Connections()
+        database, keys = Database(home.paths.store, lambda: None, pytest.fail), KeyFolder(home.paths.keys)
         await database.open()
         for steps in itertools.count():
-            router = Router(KeyFolder(home.paths.keys))
-            turns = Turns(
-                Workspace(database, ConfigFile(home.paths.config), router, system_clock_ms), connections, None
-            )
-            request = pb.SubmitRequest(request_id=f"r{steps}", text="hi")
-            handler = asyncio.create_task(turns.submit(request, ""))
+            indexer, providers = Indexer(database), Providers(keys, home.path)
+            turns = Turns(Resources(database, indexer, ConfigFile(home.paths.config), keys, providers, system_clock_ms))
+            request = TurnRequest(f"r{steps}", Ask((Text("hi"),)))
+            handler = asyncio.create_task(turns.submit(request))
             for _ in range(steps):
                 await asyncio.sleep(0.001 * (steps > 5))
             was_cancelled = handler.cancel()
-            execution, _ = await turns.submit(request, "")
-            assert (await execution.ended()).state == pb.COMPLETED
+            feed, _ = await turns.submit(request)
+            assert (await feed.ended()).ending == COMPLETED
             assert len(provider.calls) == steps + 1
+            await providers.aclose()
+            await indexer.aclose()
             if not was_cancelled:
                 break
-        await connections.aclose()
         await database.close()
         return steps + 1
 

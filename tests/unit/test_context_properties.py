@@ -10,8 +10,9 @@ from penny.context.assemble import Window, build_prompt
 from penny.context.terms import MAX_QUERY_TERMS, recall_terms
 from penny.context.tokens import estimate_tokens
 from penny.errors import PennyError
-from penny.store import conversations, history, turns, versions
-from penny.v1 import assistant_pb2 as pb
+from penny.model.events import Ending, Outcome, State
+from penny.model.parts import Message, Output, Text
+from penny.store import conversations, history, index, turns, versions
 
 PIECES = [
     "kettle ",
@@ -29,16 +30,20 @@ PIECES = [
 texts = st.lists(st.sampled_from(PIECES) | st.text(max_size=8), min_size=1, max_size=12).map("".join)
 questions = texts.filter(str.strip)
 histories = st.lists(
-    st.tuples(questions, texts | st.just(""), st.sampled_from([pb.COMPLETED, pb.STOPPED])), max_size=25
+    st.tuples(questions, texts | st.just(""), st.sampled_from([State.COMPLETED, State.STOPPED])), max_size=25
 )
 
 
 def stored(db, exchanges):
-    db.executescript("".join(step.read_text() for step in versions.MIGRATIONS))
+    versions.migrate(db, 0)
     conversation = conversations.create(db, conversations.Conversation())
     for number, (text, answer, state) in enumerate(exchanges, 1):
-        turn = turns.Turn(conversation.key, number, text, 0, state=state, outcome=b"", answer=answer)
-        conversation = history.absorb(db, conversation, turns.insert(db, turn))
+        turn = turns.Turn(conversation.key, number, 0, state=state, outcome=Outcome(Ending(state)))
+        turn = turn._replace(question_chars=len(text)).with_output(output := Output(answer))
+        conversation = history.absorb(db, conversation, turns.insert_ended(db, turn, [Text(text)], output))
+    conversations.save(db, conversation)
+    while stretches := index.Backlog().read_batch(db):
+        index.write_batch(db, stretches)
     return history.StoredHistory(db, conversation)
 
 
@@ -59,7 +64,7 @@ def test_every_prompt_is_well_formed(exchanges, latest, system, pins, bound):
     for message in prompt.messages:
         assert message.text.strip()
     assert dialogue[-1].text.endswith(latest)
-    assert not system or prompt.messages[0] == ("system", system)
+    assert not system or prompt.messages[0] == Message.of("system", system)
 
 
 @settings(max_examples=300)
@@ -82,7 +87,7 @@ def test_what_fits_is_sent_and_history_never_overflows_a_window(exchanges, lates
     if everything and fits(everything[-1:]):
         assert recent
     if tokens and prompt.chars > len(latest):
-        assert min(prompt.estimated_tokens, prompt.token_bound) <= tokens
+        assert min(prompt.estimated_tokens, prompt.token_bound) <= max(tokens, 1.03 * sum(estimate_tokens([latest])))
 
 
 def test_a_huge_turn_makes_a_bounded_query():

@@ -47,6 +47,7 @@ def test_the_promises_name_real_tests():
 
 LIMIT_ROWS = {
     "MAX_TEXT_CHARS": "A turn, system text",
+    "MAX_ATTACHMENTS": "Attachments to one turn",
     "MAX_NAME_CHARS": "A request id",
     "MAX_SCHEMA_CHARS": "A JSON Schema",
     "MAX_REASONING_CHARS": "A turn's reasoning",

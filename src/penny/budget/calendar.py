@@ -6,6 +6,7 @@ from typing import NamedTuple
 # Time zones lie up to 26 hours apart, so their dates differ by two at most.
 _ZONE_SPREAD = timedelta(days=2)
 _MAX_CARRIES = 64
+_HALF_DAY_MS = 12 * 3_600_000
 
 
 class Carry(NamedTuple):
@@ -48,7 +49,9 @@ def budget_day(now_ms: int, previous: BudgetDay | None) -> BudgetDay:
     if abs(today - previous.day) <= _ZONE_SPREAD and (now_ms < previous.ends_ms or today <= previous.day):
         return previous._replace(ends_ms=max(previous.ends_ms, _midnight_after_ms(previous.day)))
     carries = tuple(dict.fromkeys([*previous.carries, *_new_carries(previous, today)]))
-    return BudgetDay(today, _midnight_after_ms(today), carries[-_MAX_CARRIES:])
+    # A clock set back to just before midnight must not open a new day a moment later.
+    ends_ms = max(_midnight_after_ms(today), now_ms + _HALF_DAY_MS if today < previous.day else 0)
+    return BudgetDay(today, ends_ms, carries[-_MAX_CARRIES:])
 
 
 def _new_carries(left: BudgetDay, today: date) -> list[Carry]:

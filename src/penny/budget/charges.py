@@ -3,8 +3,8 @@
 from typing import Literal, NamedTuple
 
 from penny.budget.pricing import Prices, cost_micros
+from penny.model.events import Usage
 from penny.money import MICROS_PER_DOLLAR
-from penny.v1.assistant_pb2 import Usage
 
 Kind = Literal["settled", "released", "unresolved"]
 

@@ -9,14 +9,14 @@ from msgspec import Struct
 from penny.budget.calendar import BudgetDay
 from penny.errors import PennyError, Reason
 from penny.money import WARNING_SHARE, counted_micros, dollars
-from penny.v1.assistant_pb2 import Meter
 
 
 class Place(NamedTuple):
-    """A profile's name, and the host that it pays."""
+    """A profile's name, and what it pays for."""
 
     name: str
     host: str
+    model: str
 
 
 class Scope(Struct, frozen=True):
@@ -43,6 +43,15 @@ class Total(NamedTuple):
     unresolved: int
 
 
+class Meter(NamedTuple):
+    limit_micros: int
+    spent_micros: int
+    held_micros: int
+    unresolved_micros: int
+    period: str
+    resets_at_ms: int
+
+
 class Allowance(NamedTuple):
     """One `budget` table of the config, in micros. None is no limit."""
 
@@ -52,19 +61,25 @@ class Allowance(NamedTuple):
     # The profile that sets it, and those that share it by extending that one. Empty for the overall budget.
     owner: str = ""
     members: frozenset[Place] = frozenset()
-    # Every profile of the config.
+    # Every enabled profile of the config.
     places: frozenset[Place] = frozenset()
 
     def covers(self, profile: str) -> bool:
         return not self.owner or any(member.name == profile for member in self.members)
 
     def counts(self, total: Total) -> bool:
-        """A profile that is gone is taken to be renamed, if a newer one pays the same host."""
+        """Also the spending of a profile that is gone, if one of the members has since taken its place."""
         lineage = total.scope.lineage
         if self.covers(total.profile) or any(place.name == self.owner for place in lineage):
             return True
-        deserted_hosts = {place.host for place in lineage if place not in self.places}
-        return any(member.host in deserted_hosts for member in self.members.difference(total.scope.places))
+        gone = [place for place in lineage if place not in self.places]
+        names_then, names_now = ({place.name for place in places} for places in (total.scope.places, self.places))
+        return any(
+            heir.host == old.host
+            and (heir.model == old.model or not (heir.name in names_then or old.name in names_now))
+            for old in gone
+            for heir in self.members.difference(total.scope.places)
+        )
 
 
 def meters(allowance: Allowance, totals: Sequence[Total], today: BudgetDay) -> dict[str, Meter]:
@@ -157,5 +172,5 @@ def _no_room(hold: int, allowance: Allowance, name: str, meter: Meter) -> PennyE
         limit=name,
         profile=allowance.owner,
         needed_micros=hold,
-        **{field.name: getattr(meter, field.name) for field in meter.DESCRIPTOR.fields},
+        **meter._asdict(),
     )

@@ -10,7 +10,7 @@ from decimal import Decimal
 
 from msgspec import Struct
 
-from penny.v1.assistant_pb2 import Usage
+from penny.model.events import Usage
 
 TOKENS_PER_MESSAGE = 16
 # Room for a chat template's own text.

@@ -50,7 +50,7 @@ class Draft:
         for key in _REPLACED:
             table.pop(key, None)
         _put(table, {**({"protocol": preset.protocol} if preset else {}), **settings})
-        is_server = preset and preset.is_local and preset.protocol != "local"
+        is_server = preset and preset.is_local and not preset.is_embedded
         if is_server and "input_price" not in settings and not self.checked().profile(name).is_ollama_cloud:
             _put(table, {"input_price": 0, "output_price": 0})
         if name not in own and hasattr(table, "add"):

@@ -13,7 +13,7 @@ import msgspec
 
 from penny.budget.limits import Allowance, Place, Scope
 from penny.config.keyfolder import KeyFolder, origin_of
-from penny.config.presets import PRESETS, STARTER_MODEL, Preset, preset_for_protocol, preset_for_url
+from penny.config.presets import PRESETS, STARTER_MODEL, Preset, is_loopback, preset_for_protocol, preset_for_url
 from penny.config.settings import (
     DEFAULT_BUDGET,
     KEY_SOURCES,
@@ -55,6 +55,10 @@ class Profile(NamedTuple):
         """Whether the output cap covers reasoning. Grok's does not, whichever gateway it is reached through."""
         model = self.settings.model.lower()
         return "non-reasoning" in model or (self.preset.caps_reasoning and "grok" not in model)
+
+    @property
+    def is_embedded(self) -> bool:
+        return preset_for_protocol(self.settings.protocol).is_embedded
 
     @property
     def is_ollama_cloud(self) -> bool:
@@ -145,15 +149,22 @@ def _build(settings: Settings, stored_keys: Collection[str]) -> Config:
     # Parents first, so that a mistake is reported in the table that holds it.
     order = sorted(tables, key=lambda name: len(lineages[name]))
     built = {name: _profile(lineages[name], tables, stored_keys) for name in order}
-    places = {name: Place(name, urlsplit(built[name].base_url).netloc.lower()) for name in tables}
+    places = {name: _place(built[name]) for name in tables}
     scopes = {name: Scope(tuple(places[each] for each in lineages[name]), tuple(places.values())) for name in tables}
+    enabled = frozenset(place for name, place in places.items() if built[name].settings.enabled)
     allowances = [_allowance(overall)]
     for owner, table in tables.items():
         if "budget" in table:
             members = frozenset(places[name] for name, lineage in lineages.items() if owner in lineage)
             own = _allowance(_check(table["budget"], Budget, f"profiles.{owner}.budget"))
-            allowances.append(own._replace(owner=owner, members=members, places=frozenset(places.values())))
+            allowances.append(own._replace(owner=owner, members=members, places=enabled))
     return Config({name: built[name] for name in tables}, default, allowances, settings.max_concurrent_turns, scopes)
+
+
+def _place(profile: Profile) -> Place:
+    url = urlsplit(profile.origin)
+    host = f"localhost:{url.port}" if is_loopback(url.hostname or "") else url.netloc
+    return Place(profile.name, host, profile.settings.model)
 
 
 def _allowance(budget: Budget) -> Allowance:
@@ -215,12 +226,12 @@ def _without_credentials(table: dict[str, Any]) -> dict[str, Any]:
 def _address(settings: ProfileSettings) -> tuple[Preset, str]:
     if settings.preset and settings.preset not in PRESETS:
         raise ValueError(f"`preset` must be one of: {', '.join(PRESETS)}")
-    if settings.protocol == "local":
-        return PRESETS["local"], PRESETS["local"].base_url
+    if (own := preset_for_protocol(settings.protocol)).is_embedded:
+        return own, own.base_url
     named = PRESETS[settings.preset] if settings.preset else None
     if named and not (named.base_url or settings.base_url):
         raise ValueError(f"{named.title} has an address for each account, so it needs a `base_url`")
-    base_url = (settings.base_url or (named or preset_for_protocol(settings.protocol)).base_url).rstrip("/")
+    base_url = (settings.base_url or (named or own).base_url).rstrip("/")
     url = urlsplit(base_url)
     if (
         url.scheme not in ("http", "https")

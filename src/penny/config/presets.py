@@ -20,6 +20,8 @@ class Preset(Struct, frozen=True, kw_only=True):
     host: str = ""
     # Runs on the user's own machine: it needs no key, and set-up writes a price of 0.
     is_local: bool = False
+    # The daemon runs the model itself, so the address is not the profile's to choose.
+    is_embedded: bool = False
     # The provider's id in genai-prices.
     price_provider: str = ""
     # Empty means the protocol's usual header.
@@ -111,7 +113,14 @@ _ALL = (
     Preset(name="llamacpp", title="llama.cpp", base_url="http://127.0.0.1:8080/v1", is_local=True),
     Preset(name="vllm", title="vLLM", base_url="http://127.0.0.1:8000/v1", is_local=True),
     Preset(name="lmstudio", title="LM Studio", base_url="http://127.0.0.1:1234/v1", is_local=True),
-    Preset(name="local", title="Embedded model", protocol="local", base_url="http://localhost/v1", is_local=True),
+    Preset(
+        name="local",
+        title="Embedded model",
+        protocol="local",
+        base_url="http://localhost/v1",
+        is_local=True,
+        is_embedded=True,
+    ),
 )
 PRESETS = {preset.name: preset for preset in _ALL}
 UNKNOWN_HOST = Preset()

@@ -17,6 +17,7 @@ from penny.context.recall import recall
 from penny.context.summary import summarize
 from penny.context.tokens import Gauge, estimate_tokens
 from penny.errors import PennyError, Reason
+from penny.model.parts import Message
 
 # Shares of the room that system text and pins leave. The tail is the recall and the latest turn.
 TAIL_SHARE, MAX_TAIL_CHARS = 0.24, 8000
@@ -25,11 +26,7 @@ SUMMARY_SHARE, MAX_SUMMARY_CHARS = 0.33, 12_000
 STEP_SHARE = 0.5
 # How the bound gives way to text that is too dense for the window.
 _SHRINK = 0.85
-
-
-class Message(NamedTuple):
-    role: str
-    text: str
+_LEEWAY = 1.03
 
 
 class Selection(NamedTuple):
@@ -42,17 +39,19 @@ class Selection(NamedTuple):
 
 class Prompt(NamedTuple):
     messages: list[Message]
-    # Characters in each part, by name, in order.
-    parts: dict[str, int]
+    # Characters in each section, by name, in order.
+    sections: dict[str, int]
     selection: Selection
     # The bound that it was built to: the profile's, or less if its text is too dense for the window.
     max_chars: int = 0
     # Zero where no window applies.
     estimated_tokens: int = 0
+    # The share of the window that it is thought to fill.
+    fullness: float = 0
 
     @property
     def chars(self) -> int:
-        return sum(self.parts.values())
+        return sum(self.sections.values())
 
     @property
     def token_bound(self) -> int:
@@ -69,35 +68,42 @@ class Window(NamedTuple):
 def build_prompt(
     history: History, system: str, pins: Sequence[str], latest: str, max_chars: int, window: Window | None = None
 ) -> Prompt:
-    bare = render(history, system, pins, latest, Selection())
-    if bare.chars > max_chars:
-        raise _too_large(bare, max_chars)
+    bare = bare_prompt(history, system, pins, latest, max_chars)
 
-    def built(selection: Selection, bound: int) -> tuple[Prompt, float]:
-        """The prompt, and the share of the window that it fills."""
+    def built(selection: Selection, bound: int) -> Prompt:
         prompt = render(history, system, pins, latest, selection)
         prompt = prompt._replace(max_chars=max(bound, prompt.chars))
         if window is None:
-            return prompt, 0
+            return prompt
         sent_before, new = estimate_tokens([message.text for message in prompt.messages])
         tokens = min(window.gauge.tokens(sent_before, new), prompt.token_bound)
-        return prompt._replace(estimated_tokens=sent_before + new), tokens / window.tokens
+        return prompt._replace(estimated_tokens=sent_before + new, fullness=tokens / window.tokens)
 
+    # A latest turn that seems too long by itself may yet fit, and is no reason to drop a line or two before it.
+    most = max(1, built(Selection(), max_chars).fullness * _LEEWAY) if window and history.turns else 1
     bound, previous = max_chars, None
     while True:
         room = bound - (bare.chars - len(latest))
         selection = _select(history, latest, room) if history.turns and room > len(latest) else Selection()
-        prompt, fullness = built(selection, bound)
+        prompt = built(selection, bound)
         # Judged as if filled to its bound, so that the bound stays the same from turn to turn, and the cut with it.
         is_whole = len(selection.recent) == history.turns
-        if selection == Selection() or fullness * (1 if is_whole else bound / prompt.chars) <= 1:
+        if selection == Selection() or prompt.fullness * (1 if is_whole else bound / prompt.chars) <= most:
             break
         previous = previous or selection.recent[-1:]
         bound = int(bound * _SHRINK)
     if previous and not selection.recent:  # The previous turn matters more than any extracts.
-        alone, fullness = built(Selection(previous), bound)
-        return alone if fullness <= 1 else prompt
+        alone = built(Selection(previous), bound)
+        return alone if alone.fullness <= most else prompt
     return prompt
+
+
+def bare_prompt(history: History, system: str, pins: Sequence[str], latest: str, max_chars: int) -> Prompt:
+    """What is never left out. If even that does not fit, the turn is refused."""
+    bare = render(history, system, pins, latest, Selection())
+    if bare.chars > max_chars:
+        raise _too_large(bare, max_chars)
+    return bare
 
 
 def render(history: History, system: str, pins: Sequence[str], latest: str, selection: Selection) -> Prompt:
@@ -106,8 +112,8 @@ def render(history: History, system: str, pins: Sequence[str], latest: str, sele
     recalled = _quote_all(history, RECALL, selection.recall)
     texts = [*chain.from_iterable((turn.text, turn.answer) for turn in selection.recent), recalled + latest]
     texts[0] = pinned + summary + texts[0]
-    messages = [Message("assistant" if index % 2 else "user", text) for index, text in enumerate(texts)]
-    parts = {
+    messages = [Message.of("assistant" if index % 2 else "user", text) for index, text in enumerate(texts)]
+    sections = {
         "system": len(system),
         "pins": len(pinned),
         "summary": len(summary),
@@ -115,7 +121,7 @@ def render(history: History, system: str, pins: Sequence[str], latest: str, sele
         "recall": len(recalled),
         "latest": len(latest),
     }
-    return Prompt([Message("system", system), *messages] if system else messages, parts, selection)
+    return Prompt([Message.of("system", system), *messages] if system else messages, sections, selection)
 
 
 def _quote_all(history: History, wrapper: Wrapper, spans: Sequence[Span]) -> str:
@@ -157,10 +163,10 @@ def _recent(history: History, window: int, step: int, room: int) -> tuple[list[E
 
 
 def _too_large(bare: Prompt, max_chars: int) -> PennyError:
-    fixed = {"system text": bare.parts["system"], "pins": bare.parts["pins"]}
+    fixed = {"system text": bare.sections["system"], "pins": bare.sections["pins"]}
     extras = " and ".join(f"{chars} of {name}" for name, chars in fixed.items() if chars)
-    size = f"{bare.parts['latest']} characters" + (f", {bare.chars} with {extras}" if extras else "")
-    unpin = " remove a pin with `penny unpin`," if bare.parts["pins"] else ""
+    size = f"{bare.sections['latest']} characters" + (f", {bare.chars} with {extras}" if extras else "")
+    unpin = " remove a pin with `penny unpin`," if bare.sections["pins"] else ""
     return PennyError(
         Reason.INPUT_TOO_LARGE,
         f"this turn has {size}, but the profile's max_context_chars is {max_chars}. Nothing is ever cut from "

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Protocol
 
-from penny.v1 import assistant_pb2 as pb
+from penny.model.events import State
 
 CUT_SHORT_MARK = "\n\n[This answer was cut short.]"
 
@@ -16,12 +16,16 @@ class Exchange(NamedTuple):
     answer: str
 
     @classmethod
-    def of(cls, number: int, text: str, answer: str, state: int) -> "Exchange":
-        return cls(number, text, answer if state == pb.COMPLETED else answer + CUT_SHORT_MARK)
+    def of(cls, number: int, text: str, answer: str, state: State) -> "Exchange":
+        return cls(number, text, answer if state == State.COMPLETED else answer + CUT_SHORT_MARK)
 
     @property
     def chars(self) -> int:
         return len(self.text) + len(self.answer)
+
+
+def exchange_chars(question_chars: int, answer_chars: int, state: State) -> int:
+    return question_chars + answer_chars + (0 if state == State.COMPLETED else len(CUT_SHORT_MARK))
 
 
 class Span(NamedTuple):

@@ -37,8 +37,7 @@ class Passage(NamedTuple):
     salience: int
 
 
-def split_passages(text: str, *, from_user: bool) -> list[Passage]:
-    passages = []
+def split_passages(text: str, *, from_user: bool) -> Iterator[Passage]:
     in_code = False
     for start, end in _spans(text, MAX_PASSAGE_CHARS):
         piece = text[start:end]
@@ -49,9 +48,8 @@ def split_passages(text: str, *, from_user: bool) -> list[Passage]:
             salience /= 4  # Code is full of names and numbers, but a fragment of it tells little.
         if start:
             salience *= 0.7  # A long message should not crowd out the others.
-        passages.append(Passage(start, end - start, round(salience * 120)))
+        yield Passage(start, end - start, round(salience * 120))
         in_code ^= bool(fences % 2)
-    return passages
 
 
 def best_extract(passage: str) -> tuple[int, int]:

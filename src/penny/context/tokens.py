@@ -1,11 +1,14 @@
 """Estimates how many tokens a text takes, for fitting history into a model's window. Holds never rest on this."""
 
+import math
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 # Each match is about one token in the smallest vocabularies in use: a few letters, a digit, a sign, or an indent.
 _ASCII_TOKEN = re.compile(r" ?(?:[A-Z]?[a-z]{1,5}|[A-Z]{1,2}|[!-/:-@\[-`{-~]{1,2})|\n? {2,8}|[\0-\x7f]")
+# Other characters go by their bytes past the first: a Cyrillic letter has one, and a Chinese character two.
+_PER_EXTRA_BYTE = 0.7
 _SLICE_CHARS = 50_000
 _PER_MESSAGE, _PER_PROMPT = 6, 64
 # A provider's count outside these shares of the estimate is not a count of that prompt.
@@ -36,5 +39,7 @@ def estimate_tokens(texts: Sequence[str]) -> tuple[int, int]:
 def _estimate(text: str) -> int:
     # In slices, because other threads cannot run during one match of a long text.
     slices = (text[start : start + _SLICE_CHARS] for start in range(0, len(text), _SLICE_CHARS))
-    # Any other character takes about one token less than its bytes.
-    return sum(_ASCII_TOKEN.subn("", part)[1] + len(part.encode()) - len(part) for part in slices)
+    return sum(
+        _ASCII_TOKEN.subn("", part)[1] + math.ceil((len(part.encode()) - len(part)) * _PER_EXTRA_BYTE)
+        for part in slices
+    )

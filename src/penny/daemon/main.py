@@ -55,6 +55,8 @@ def _serve(paths: Paths, custody: Custody, now_ms: Callable[[], int] | None) -> 
     gc.freeze()
     gc.set_threshold(20_000)
     gc.enable()
+    # A thread that builds a long prompt or indexes a long text must hand the interpreter back to streams promptly.
+    sys.setswitchinterval(0.001)
     configure_logging()
     uvloop.run(serve(paths, custody, now_ms or system_clock_ms))
 
@@ -62,7 +64,7 @@ def _serve(paths: Paths, custody: Custody, now_ms: Callable[[], int] | None) -> 
 def _restore(paths: Paths, custody: Custody, backup: str, validate_only: bool) -> None:
     import asyncio
 
-    from penny.manage.restore import restore_unopened
+    from penny.manage.backups import restore_unopened
     from penny.store.database import Database
     from penny.v1.assistant_pb2 import RestoreRequest
 

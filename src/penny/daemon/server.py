@@ -18,17 +18,16 @@ from penny.config.loader import ConfigFile
 from penny.daemon.custody import Custody, give_up
 from penny.daemon.notify import Notifier
 from penny.errors import PennyError, Reason
-from penny.fronts.grpc.handlers import SERVICE, service_handler
-from penny.fronts.grpc.service import methods
+from penny.fronts.grpc.handlers import SERVICE
+from penny.fronts.grpc.service import build_service
 from penny.limits import MAX_RPC_BYTES
 from penny.manage.deletion import finish_interrupted_work
-from penny.paths import Paths, check_own_file, grpc_address, model_cache
-from penny.providers.embedded.runtime import LocalModels
-from penny.providers.http.connections import Connections
-from penny.providers.resolve.routes import Router
+from penny.paths import Paths, check_own_file, grpc_address
+from penny.providers.servers import Providers
 from penny.store.database import Database
+from penny.store.index import Indexer
 from penny.turns.driver import Turns
-from penny.turns.resources import Workspace
+from penny.turns.resources import Resources
 
 # How long followers get to read their last events.
 _FAREWELL_S = 1.0
@@ -48,18 +47,19 @@ async def serve(paths: Paths, custody: Custody, now_ms: Callable[[], int]) -> No
         database = Database(paths.store, custody.check, give_up)
         cleanup.push_async_callback(database.close)
         await database.open()
-        connections, local_models = Connections(), LocalModels(paths.data, model_cache())
-        cleanup.push_async_callback(connections.aclose)
-        cleanup.push_async_callback(local_models.aclose)
-        workspace = Workspace(database, ConfigFile(paths.config), Router(KeyFolder(paths.keys)), now_ms)
-        workspace.config.use_keys(workspace.router.keys)
-        turns = Turns(workspace, connections, local_models)
+        config, keys, indexer = ConfigFile(paths.config), KeyFolder(paths.keys), Indexer(database)
+        cleanup.push_async_callback(indexer.aclose)
+        config.use_keys(keys)
+        providers = Providers(keys, paths.data)
+        cleanup.push_async_callback(providers.aclose)
+        resources = Resources(database, indexer, config, keys, providers, now_ms)
+        turns = Turns(resources)
         await turns.recover()
         await finish_interrupted_work(database)
 
         health_service = health.aio.HealthServicer()
         await health_service.set(SERVICE.full_name, health_pb2.HealthCheckResponse.SERVING)
-        handler = service_handler(methods(workspace, turns, connections, stopping.set))
+        handler = build_service(resources, turns, stopping.set).handler()
         inode = await _listen(paths.socket, handler, health_service, cleanup)
         log.info("ready", version=__version__, socket=str(paths.socket))
         notifier.ready()

@@ -8,12 +8,13 @@ from functools import partial
 import structlog
 
 from penny.errors import PennyError, Reason
+from penny.manage import messages
 from penny.store import conversations, erasure, files, flags, pins, turns, versions
 from penny.store.connection import Db
 from penny.store.database import Database
 from penny.text import check_name
 from penny.turns.driver import Turns
-from penny.turns.resources import Workspace
+from penny.turns.resources import Resources
 from penny.v1 import assistant_pb2 as pb
 
 _READER_POLL_S, _READER_PATIENCE_S = 0.05, 3
@@ -25,10 +26,10 @@ _retries: dict[Database, asyncio.Task[None]] = {}
 
 
 async def delete(
-    workspace: Workspace, running: Turns, request: pb.DeleteConversationRequest
+    resources: Resources, running: Turns, request: pb.DeleteConversationRequest
 ) -> pb.DeleteConversationResponse:
     check_name("conversation", request.conversation, required=True)
-    return await asyncio.shield(_delete(workspace.database, running, request.conversation))
+    return await asyncio.shield(_delete(resources.database, running, request.conversation))
 
 
 async def scrub(database: Database) -> list[str]:
@@ -68,7 +69,7 @@ async def _scrub(database: Database) -> list[str]:
     async with database.upkeep:
         if not await database.read(lambda db: flags.is_set(db, flags.SCRUB_NEEDED)):
             return []
-        for backup in versions.own_backups(database.path):
+        for backup in (*versions.own_backups(database.path), *files.stray_logs(database.path)):
             backup.unlink(missing_ok=True)
         # First, because a rewrite while another program reads would only add the whole store to the log.
         await _empty_log(database)
@@ -111,14 +112,14 @@ async def _delete(database: Database, running: Turns, id_or_name: str) -> pb.Del
 def _erase(db: Db, id_or_name: str) -> pb.DeleteConversationResponse | str:
     """Or the id of the request that must be stopped first."""
     conversation = conversations.require(db, id_or_name)
-    if conversation.last_state == pb.RUNNING:
+    if conversation.is_busy:
         return turns.by_number(db, conversation.key, conversation.turn_count).request_id or ""
     survivors = [pin for pin in pins.active(db, 0) if pin.conversation == conversation.key]
     erasure.erase_rows(db, conversation.key)
     erasure.erase_drafts(db, involving=conversation.id)
     flags.put(db, flags.ERASE_FROM_COPIES + conversation.id)
     return pb.DeleteConversationResponse(
-        deleted=conversation.message(),
-        forks=[fork.message() for fork in conversations.forks_of(db, conversation)],
-        global_pins=[pin.message() for pin in survivors],
+        deleted=messages.conversation(conversation),
+        forks=[messages.conversation(fork) for fork in conversations.forks_of(db, conversation)],
+        global_pins=[messages.pin(pin) for pin in survivors],
     )

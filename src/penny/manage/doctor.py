@@ -4,27 +4,27 @@ import shlex
 import shutil
 import stat
 
-from penny.config.loader import Config, Profile
+from penny.config.loader import BUILT_IN_PROFILES, Config, Profile
 from penny.errors import PennyError
 from penny.manage.deletion import scrub
 from penny.manage.profiles import describe
 from penny.money import dollars
-from penny.providers.resolve.routes import cuts_prompts, when_ready
+from penny.providers.resolve.routes import cuts_prompts
 from penny.store import flags, ledger, versions
 from penny.store.connection import corrupt_store
 from penny.store.database import Database
 from penny.store.files import kept_copies
-from penny.turns.resources import Workspace
+from penny.turns.resources import Resources
 from penny.v1 import assistant_pb2 as pb
 
 _LOW_SPACE_BYTES = 50 * 2**20
 
 
-async def diagnose(workspace: Workspace) -> pb.DiagnoseResponse:
-    checks = [*await _config(workspace), _permissions(workspace)]
+async def diagnose(resources: Resources) -> pb.DiagnoseResponse:
+    checks = [*await _config(resources), _permissions(resources)]
     for subject, check in (("store", _store), ("ledger", _ledger)):
         try:
-            checks.append(await check(workspace.database))
+            checks.append(await check(resources.database))
         except PennyError as error:
             checks.append(pb.Check(subject=subject, message=error.message))
     return pb.DiagnoseResponse(checks=checks)
@@ -34,29 +34,26 @@ def _check(subject: str, problem: object, otherwise: str) -> pb.Check:
     return pb.Check(subject=subject, ok=not problem, message=str(problem or otherwise))
 
 
-async def _config(workspace: Workspace) -> list[pb.Check]:
+async def _config(resources: Resources) -> list[pb.Check]:
     try:
-        config = workspace.config.current()
+        config = resources.config.current()
     except PennyError as error:
         return [pb.Check(subject="config", message=error.message)]
     default, problem = config.profiles.get(config.default_profile), ""
     if not (default and default.settings.enabled):
         problem = "there is no enabled default profile. Choose one with `penny profile default NAME`."
-    path = workspace.config.path
+    path = resources.config.path
     checks = [_check("config", problem, str(path) if path.exists() else "no file yet: `penny setup` writes one")]
     for name, profile in config.profiles.items():
-        if profile.settings.enabled and (name != "local" or profile is default):
-            checks.append(_check(f"profile {name}", await _problem(workspace, config, profile), profile.settings.model))
+        if profile.settings.enabled and (name not in BUILT_IN_PROFILES or profile is default):
+            checks.append(_check(f"profile {name}", await _problem(resources, config, profile), profile.settings.model))
     return checks
 
 
-async def _problem(workspace: Workspace, config: Config, profile: Profile) -> str:
-    async def get_key() -> None:
-        workspace.router.key(profile)
-
-    described = await describe(workspace, config, profile.name)
+async def _problem(resources: Resources, config: Config, profile: Profile) -> str:
+    described = await describe(resources, config, profile.name)
     try:
-        await when_ready(get_key)
+        await resources.providers.server(profile).access(profile)
     except PennyError as error:
         return error.message
     limits = [n for a in config.allowances if a.covers(profile.name) for n in a[:3] if n is not None]
@@ -73,8 +70,8 @@ async def _problem(workspace: Workspace, config: Config, profile: Profile) -> st
     return described.problem
 
 
-def _permissions(workspace: Workspace) -> pb.Check:
-    folder, config = workspace.database.path.parent, workspace.config.path
+def _permissions(resources: Resources) -> pb.Check:
+    folder, config = resources.database.path.parent, resources.config.path
     kept = [folder, *folder.glob("penny.*"), *folder.glob("keys"), *folder.glob("keys/*")]
     loose = [path for path in kept if path.exists() and path.stat().st_mode & 0o077]
     # Whoever can write the config can run a key command, or send the keys elsewhere.

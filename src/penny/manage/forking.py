@@ -1,4 +1,4 @@
-"""Copies and names conversations."""
+"""Copies conversations."""
 
 import asyncio
 from contextlib import suppress
@@ -6,40 +6,32 @@ from functools import partial
 from typing import Any
 
 from penny.errors import PennyError, Reason
+from penny.manage import messages
+from penny.model.events import State
 from penny.store import conversations, erasure, history, pins, turns
 from penny.store.connection import Db
 from penny.store.conversations import Conversation
 from penny.text import check_name
-from penny.turns.resources import Workspace
+from penny.turns.resources import Resources
 from penny.v1 import assistant_pb2 as pb
 
-# Running turns commit between these.
-_TURNS_PER_JOB = 100
-# Request ids and holds stay with the originals. A retry that is copied too replaces its attempt anew.
-_UNLINKED: dict[str, Any] = dict.fromkeys(("request_id", "hold", "fingerprint", "accepted", "frame", "recipe"))
+# Running turns commit between jobs, each of which copies about this much.
+_TURNS_PER_JOB, _CHARS_PER_JOB = 100, 500_000
+# Request ids and prompts stay with the originals. A retry that is copied too replaces its attempt anew.
+_UNLINKED: dict[str, Any] = dict.fromkeys(("request_id", "fingerprint", "accepted", "preamble", "recipe"))
 
 
-async def fork(workspace: Workspace, request: pb.ForkConversationRequest) -> pb.Conversation:
+async def fork(resources: Resources, request: pb.ForkConversationRequest) -> pb.Conversation:
     check_name("conversation", request.conversation, required=True)
     check_name("name", request.name)
     check_name("request_id", request.request_id)
-    return await asyncio.shield(_fork(workspace, request))
+    return await asyncio.shield(_fork(resources, request))
 
 
-async def rename(workspace: Workspace, request: pb.RenameConversationRequest) -> pb.Conversation:
-    check_name("conversation", request.conversation, required=True)
-    check_name("name", request.name)
-
-    def write(db: Db) -> pb.Conversation:
-        return conversations.rename(db, conversations.require(db, request.conversation), request.name).message()
-
-    return await workspace.database.write(write)
-
-
-async def _fork(workspace: Workspace, request: pb.ForkConversationRequest) -> pb.Conversation:
+async def _fork(resources: Resources, request: pb.ForkConversationRequest) -> pb.Conversation:
     """The copy grows as a draft. One that a failure leaves behind goes now, with its source, or at the next start."""
-    database = workspace.database
-    copy, last = await database.write(partial(_begin, request, workspace.now_ms()))
+    database = resources.database
+    copy, last = await database.write(partial(_begin, request, resources.now_ms()))
     try:
         while copy.is_draft:
             copy = await database.write(partial(_go_on, request, copy, last))
@@ -47,7 +39,8 @@ async def _fork(workspace: Workspace, request: pb.ForkConversationRequest) -> pb
         with suppress(PennyError):
             await database.write(partial(erasure.erase_drafts, involving=copy.id))
         raise
-    return copy.message()
+    resources.indexer.wake()
+    return messages.conversation(copy)
 
 
 def _origin(request: pb.ForkConversationRequest) -> str | None:
@@ -65,9 +58,9 @@ def _begin(request: pb.ForkConversationRequest, now_ms: int, db: Db) -> tuple[Co
         return copy, 0
     source = conversations.require(db, request.conversation)
     conversations.check_name_free(db, request.name)
-    last = source.turn_count - (source.last_state == pb.RUNNING)
+    last = source.ended_turns
     if request.HasField("turn"):
-        if turns.by_number(db, source.key, request.turn).state == pb.RUNNING:
+        if turns.by_number(db, source.key, request.turn).state == State.RUNNING:
             raise PennyError(Reason.CONVERSATION_BUSY, f"turn {request.turn} is still running. Fork at an earlier one.")
         last = request.turn
     draft = Conversation(
@@ -90,8 +83,12 @@ def _go_on(request: pb.ForkConversationRequest, copy: Conversation, last: int, d
     source = conversations.require(db, copy.ancestors.split()[-1])
     if all(draft.id != copy.id for draft in conversations.drafts(db)):
         raise PennyError(Reason.NOT_FOUND, "the store was restored while the fork was being made. Fork again.")
+    chars = 0
     for turn in list(turns.between(db, source.key, copy.turn_count + 1, min(last, copy.turn_count + _TURNS_PER_JOB))):
-        copy = history.append(db, copy, turn._replace(replaced=False, **_UNLINKED))
+        copied = turns.copy(db, turn, turn._replace(conversation=copy.key, replaced=False, **_UNLINKED))
+        copy = history.absorb(db, copy, copied)
+        if (chars := chars + turn.question_chars + turn.answer_chars + turn.reasoning_chars) >= _CHARS_PER_JOB:
+            break
     conversations.save(db, copy)
     if copy.turn_count < last:
         return copy

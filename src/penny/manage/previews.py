@@ -2,58 +2,54 @@
 
 from penny.context.assemble import Prompt
 from penny.errors import PennyError, Reason
-from penny.providers.resolve.routes import when_ready
+from penny.manage import messages
+from penny.model.requests import Ask, TurnRequest, check_request
 from penny.store import recipes, turns
 from penny.store.connection import Db
-from penny.text import check_name, check_text
-from penny.turns.prepare import choose_conversation, choose_profile, plan_turn
-from penny.turns.resources import Workspace
+from penny.turns.prepare import choose, plan_turn
+from penny.turns.resources import Resources
 from penny.v1 import assistant_pb2 as pb
 
 
-async def preview(workspace: Workspace, request: pb.PreviewContextRequest, caller: str) -> pb.PreviewContextResponse:
-    for field in ("conversation", "profile", "request_id"):
-        check_name(field, getattr(request, field))
-    check_text("text", request.text)
-    check_text("system", request.system)
+async def preview(resources: Resources, request: pb.PreviewContextRequest, caller: str) -> pb.PreviewContextResponse:
+    asked = TurnRequest(
+        request_id=request.request_id,
+        input=Ask(messages.read_question(request.attachments, request.text)),
+        conversation=request.conversation,
+        continue_last=request.continue_last,
+        profile=request.profile,
+        system=request.system if request.HasField("system") else None,
+        caller=caller,
+    )
+    check_request(asked, is_preview=True)
     if not request.request_id:
-        return await when_ready(lambda: workspace.database.read(lambda db: _next(db, workspace, request, caller)))
+        return await _next(resources, asked)
     if len(request.ListFields()) > 1:
         raise PennyError(Reason.INVALID_INPUT, "a past request's prompt is fixed: give its id and nothing else.")
-    return await workspace.database.read(lambda db: _past(db, request.request_id))
+    return await resources.database.read(lambda db: _past(db, request.request_id))
 
 
-def _next(db: Db, workspace: Workspace, request: pb.PreviewContextRequest, caller: str) -> pb.PreviewContextResponse:
-    conversation = choose_conversation(db, request.conversation, request.continue_last, caller)
-    if request.HasField("system"):
-        conversation = conversation._replace(system=request.system)
-    profile = choose_profile(workspace.config.current(), request.profile, conversation)
-    route = workspace.router.route(profile, workspace.now_ms())
-    plan = plan_turn(db, conversation, route, request.text)
-    facts = pb.Accepted(
-        profile=profile.name,
-        model=profile.settings.model,
-        hold_micros=plan.hold_micros,
-        max_context_chars=plan.prompt.max_chars,
-        summarized_turns=plan.summarized_turns,
-    )
-    return _response(plan.prompt, facts)
+async def _next(resources: Resources, request: TurnRequest) -> pb.PreviewContextResponse:
+    plan = await plan_turn(resources, *await choose(resources, resources.config.current(), request))
+    response = _response(plan.prompt)
+    response.profile, response.model = plan.route.profile.name, plan.route.profile.settings.model
+    response.hold_micros, response.summarized_turns = plan.hold_micros, plan.summarized_turns
+    response.max_context_chars = plan.prompt.max_chars
+    return response
 
 
 def _past(db: Db, request_id: str) -> pb.PreviewContextResponse:
     turn = turns.require(db, request_id)
-    return _response(recipes.rebuild(db, turn), pb.Accepted.FromString(turn.accepted or b""))
+    response = _response(recipes.rebuild(db, turn))
+    for name in ("profile", "model", "hold_micros", "summarized_turns", "max_context_chars"):
+        setattr(response, name, getattr(turn.accepted, name))
+    return response
 
 
-def _response(prompt: Prompt, facts: pb.Accepted) -> pb.PreviewContextResponse:
+def _response(prompt: Prompt) -> pb.PreviewContextResponse:
     return pb.PreviewContextResponse(
-        messages=[pb.Message(role=role, text=text) for role, text in prompt.messages],
-        parts=[pb.ContextPart(name=name, chars=chars) for name, chars in prompt.parts.items()],
+        messages=[pb.Message(role=message.role, text=message.text) for message in prompt.messages],
+        parts=[pb.ContextPart(name=name, chars=chars) for name, chars in prompt.sections.items()],
         context_chars=prompt.chars,
-        max_context_chars=facts.max_context_chars,
         recent_turns=len(prompt.selection.recent),
-        summarized_turns=facts.summarized_turns,
-        hold_micros=facts.hold_micros,
-        profile=facts.profile,
-        model=facts.model,
     )

@@ -4,31 +4,27 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from penny.budget.pricing import prompt_token_bound, worst_case_micros
-from penny.config.keyfolder import FIRST_ADDRESS, StoredKey
+from penny.config.keyfolder import FIRST_ADDRESS, KeyFolder, StoredKey
 from penny.config.loader import Config, Profile
 from penny.config.presets import PRESETS
 from penny.errors import PennyError, Reason
 from penny.money import MICROS_PER_DOLLAR
-from penny.providers.embedded import models as local_models
-from penny.providers.http.connections import Connections
-from penny.providers.listing import list_models
 from penny.providers.resolve.keys import check_safe_to_send, clean_key
-from penny.providers.resolve.routes import Router, when_ready
 from penny.text import check_name
-from penny.turns.resources import Workspace
+from penny.turns.resources import Resources
 from penny.v1 import assistant_pb2 as pb
 
 if TYPE_CHECKING:
     from penny.config.editing import Draft
 
 
-async def list_profiles(workspace: Workspace, request: pb.ListProfilesRequest) -> pb.ListProfilesResponse:
-    config = workspace.config.current()
+async def list_profiles(resources: Resources, request: pb.ListProfilesRequest) -> pb.ListProfilesResponse:
+    config = resources.config.current()
     if request.names_only:
         profiles = [_named(config, profile) for profile in config.profiles.values()]
     else:
-        profiles = [await describe(workspace, config, name) for name in config.profiles]
-    return pb.ListProfilesResponse(profiles=profiles, config_path=str(workspace.config.path))
+        profiles = [await describe(resources, config, name) for name in config.profiles]
+    return pb.ListProfilesResponse(profiles=profiles, config_path=str(resources.config.path))
 
 
 async def list_presets() -> pb.ListPresetsResponse:
@@ -40,23 +36,23 @@ async def list_presets() -> pb.ListPresetsResponse:
     )
 
 
-async def add(workspace: Workspace, request: pb.AddProfileRequest) -> pb.Profile:
-    draft = _draft_with(workspace, request)
+async def add(resources: Resources, request: pb.AddProfileRequest) -> pb.Profile:
+    draft = _draft_with(resources, request)
     config = draft.checked()
-    _check_keys_stay_put(workspace, config, request)
+    _check_keys_stay_put(resources, config, request)
     if not request.validate_only:
         if request.key:
-            _save_with_key(workspace, draft, config.profile(request.name), request.key)
+            _save_with_key(resources, draft, config.profile(request.name), request.key)
         else:
             draft.save()
-        workspace.config.current()  # Binds a key that was stored ahead of this profile.
-    return await describe(workspace, config, request.name, has_key=bool(request.key))
+        resources.config.current()  # Binds a key that was stored ahead of this profile.
+    return await describe(resources, config, request.name, has_key=bool(request.key))
 
 
-def _save_with_key(workspace: Workspace, draft: "Draft", profile: Profile, key: str) -> None:
+def _save_with_key(resources: Resources, draft: "Draft", profile: Profile, key: str) -> None:
     """Both or neither. A crash between the two leaves the old key, which goes only to its own origin."""
     stored = StoredKey(clean_key(key, "the key", Reason.INVALID_INPUT), profile.origin)
-    with workspace.router.keys.staged(profile.name, stored) as commit_key:
+    with resources.keys.staged(profile.name, stored) as commit_key:
         draft.save()
         try:
             commit_key()
@@ -65,101 +61,79 @@ def _save_with_key(workspace: Workspace, draft: "Draft", profile: Profile, key: 
             raise
 
 
-async def update(workspace: Workspace, request: pb.UpdateProfileRequest) -> pb.Profile:
+async def update(resources: Resources, request: pb.UpdateProfileRequest) -> pb.Profile:
     check_name("name", request.name, required=True)
-    workspace.config.current().profile(request.name)
-    draft = _draft(workspace)
+    resources.config.current().profile(request.name)
+    draft = _draft(resources)
     if request.HasField("enabled"):
         draft.enable(request.name, request.enabled)
     if request.make_default:
         draft.make_default(request.name)
     draft.save()
-    return await describe(workspace, draft.checked(), request.name)
+    return await describe(resources, draft.checked(), request.name)
 
 
-async def set_limits(workspace: Workspace, request: pb.SetLimitsRequest) -> pb.SetLimitsResponse:
-    draft = _draft(workspace)
+async def set_limits(resources: Resources, request: pb.SetLimitsRequest) -> pb.SetLimitsResponse:
+    draft = _draft(resources)
     draft.set_budget({f.name.removesuffix("_micros"): n / MICROS_PER_DOLLAR for f, n in request.ListFields()})
     draft.save()
     return pb.SetLimitsResponse()
 
 
-async def models(
-    workspace: Workspace, connections: Connections, request: pb.ListModelsRequest
-) -> pb.ListModelsResponse:
+async def models(resources: Resources, request: pb.ListModelsRequest) -> pb.ListModelsResponse:
+    api_key = None
     if request.HasField("draft"):
         request.draft.model = request.draft.model or "unchosen"
-        profile = _draft_with(workspace, request.draft).checked().profile(request.draft.name)
-    else:
-        profile = workspace.config.current().profile(request.profile)
-    if profile.settings.protocol == "local":
-        sizes = local_models.KNOWN_MODELS.items()
-        return pb.ListModelsResponse(models=[pb.Model(name=name, download_bytes=size) for name, size in sizes])
-
-    async def key() -> str:
-        if not request.HasField("draft"):
-            return workspace.router.key(profile)
+        profile = _draft_with(resources, request.draft).checked().profile(request.draft.name)
         # Never a stored key: the draft's address may not be the one that it belongs to.
-        given = request.draft.key and clean_key(request.draft.key, "the key")
-        check_safe_to_send(profile, given)
-        return given
-
-    sent = await when_ready(key)
-    try:
-        names = await list_models(connections, profile, sent)
-    except PennyError as error:
-        if error.reason == Reason.KEY_UNAVAILABLE:
-            workspace.router.forget_key(profile)
-        raise
-    return pb.ListModelsResponse(models=[pb.Model(name=name) for name in names])
+        api_key = request.draft.key and clean_key(request.draft.key, "the key")
+        check_safe_to_send(profile, api_key)
+    else:
+        profile = resources.config.current().profile(request.profile)
+    sizes = await resources.providers.server(profile).models(profile, api_key)
+    return pb.ListModelsResponse(models=[pb.Model(name=name, download_bytes=size) for name, size in sizes.items()])
 
 
-async def set_key(workspace: Workspace, request: pb.SetKeyRequest) -> pb.StoredKey:
-    key, profile = clean_key(request.key, "the key", Reason.INVALID_INPUT), _find(workspace, request.profile)
-    workspace.router.keys.set(request.profile, StoredKey(key, profile.origin if profile else FIRST_ADDRESS))
-    return _stored_key(workspace, request.profile)
+async def set_key(resources: Resources, request: pb.SetKeyRequest) -> pb.StoredKey:
+    key, profile = clean_key(request.key, "the key", Reason.INVALID_INPUT), _find(resources, request.profile)
+    resources.keys.set(request.profile, StoredKey(key, profile.origin if profile else FIRST_ADDRESS))
+    return _stored_key(resources, request.profile)
 
 
-async def remove_key(workspace: Workspace, request: pb.RemoveKeyRequest) -> pb.StoredKey:
-    workspace.router.keys.remove(request.profile)
-    return _stored_key(workspace, request.profile)
+async def remove_key(resources: Resources, request: pb.RemoveKeyRequest) -> pb.StoredKey:
+    resources.keys.remove(request.profile)
+    return _stored_key(resources, request.profile)
 
 
-async def list_keys(workspace: Workspace) -> pb.ListKeysResponse:
-    return pb.ListKeysResponse(keys=[_stored_key(workspace, name) for name in workspace.router.keys.names()])
+async def list_keys(resources: Resources) -> pb.ListKeysResponse:
+    return pb.ListKeysResponse(keys=[_stored_key(resources, name) for name in resources.keys.names()])
 
 
-async def describe(workspace: Workspace, config: Config, name: str, *, has_key: bool = False) -> pb.Profile:
+async def describe(resources: Resources, config: Config, name: str, *, has_key: bool = False) -> pb.Profile:
     """Key commands are not run: that might make a password manager prompt."""
     profile = config.profile(name)
     described = _named(config, profile)
-    described.key_source = "stored" if has_key else _key_source(workspace.router, profile)
-
-    async def check() -> None:
-        route = workspace.router.route(profile, workspace.now_ms())
+    described.key_source = "stored" if has_key else _key_source(resources.keys, profile)
+    try:
+        route = await resources.providers.route(profile, resources.now_ms())
         described.input_price, described.output_price = float(route.prices.base.input), float(route.prices.base.output)
         described.max_context_chars, described.max_output_tokens = route.max_context_chars, route.max_output_tokens
         shortest = prompt_token_bound([profile.settings.system, ""])
         described.least_hold_micros = worst_case_micros(route.prices, shortest, route.billable_output_tokens)
-        if profile.settings.protocol == "local":
-            local_models.check_available(profile.settings.model)
-        elif not (has_key or profile.settings.api_key_command):
-            workspace.router.key(profile)
-
-    try:
-        await when_ready(check)
+        if not (has_key or profile.settings.api_key_command):
+            await resources.providers.server(profile).access(profile)
     except PennyError as error:
         described.problem_reason, described.problem = error.reason, error.message
     return described
 
 
-def _check_keys_stay_put(workspace: Workspace, config: Config, request: pb.AddProfileRequest) -> None:
+def _check_keys_stay_put(resources: Resources, config: Config, request: pb.AddProfileRequest) -> None:
     """A profile's new address is also that of the profiles that extend it."""
-    for name, old in workspace.config.current().profiles.items():
+    for name, old in resources.config.current().profiles.items():
         new = config.profiles[name]
         if new.origin == old.origin or (name == request.name and request.key):
             continue
-        if (stored := workspace.router.keys.get(name)) and not stored.may_go_to(new.origin):
+        if (stored := resources.keys.get(name)) and not stored.may_go_to(new.origin):
             raise PennyError(
                 Reason.INVALID_INPUT,
                 f"the key stored for '{name}' would go to a new address. Run `penny key remove {name}` first.",
@@ -169,7 +143,7 @@ def _check_keys_stay_put(workspace: Workspace, config: Config, request: pb.AddPr
             raise PennyError(
                 Reason.INVALID_INPUT,
                 f"'{name}' extends this profile, so its own key would go to a new address. Change "
-                f"[profiles.{name}] in {workspace.config.path} first.",
+                f"[profiles.{name}] in {resources.config.path} first.",
             )
 
 
@@ -179,39 +153,39 @@ def _named(config: Config, profile: Profile) -> pb.Profile:
         name=profile.name,
         protocol=settings.protocol,
         model=settings.model,
-        base_url="" if settings.protocol == "local" else profile.base_url.partition("?")[0],
+        base_url="" if profile.is_embedded else profile.base_url.partition("?")[0],
         enabled=settings.enabled,
         is_default=profile.name == config.default_profile,
     )
 
 
-def _key_source(router: Router, profile: Profile) -> str:
+def _key_source(keys: KeyFolder, profile: Profile) -> str:
     if profile.settings.api_key_command:
         return "command"
-    if profile.key_owner in router.keys.names():
+    if profile.key_owner in keys.names():
         return "stored"
     return "environment" if profile.settings.api_key_env else ""
 
 
-def _stored_key(workspace: Workspace, name: str) -> pb.StoredKey:
-    profile, stored = _find(workspace, name), workspace.router.keys.get(name)
+def _stored_key(resources: Resources, name: str) -> pb.StoredKey:
+    profile, stored = _find(resources, name), resources.keys.get(name)
     is_used = profile and not profile.settings.api_key_command and (not stored or stored.may_go_to(profile.origin))
     return pb.StoredKey(profile=name, is_used=bool(is_used))
 
 
-def _find(workspace: Workspace, name: str) -> Profile | None:
+def _find(resources: Resources, name: str) -> Profile | None:
     with suppress(PennyError):
-        return workspace.config.current().profiles.get(name)
+        return resources.config.current().profiles.get(name)
     return None
 
 
-def _draft(workspace: Workspace, new_key: str = "") -> "Draft":
+def _draft(resources: Resources, new_key: str = "") -> "Draft":
     from penny.config.editing import Draft  # tomlkit is slow to import, and rarely needed.
 
-    return Draft(workspace.config, new_key=new_key)
+    return Draft(resources.config, new_key=new_key)
 
 
-def _draft_with(workspace: Workspace, request: pb.AddProfileRequest) -> "Draft":
+def _draft_with(resources: Resources, request: pb.AddProfileRequest) -> "Draft":
     from penny.config.editing import parse_setting
 
     check_name("name", request.name, required=True)
@@ -219,11 +193,11 @@ def _draft_with(workspace: Workspace, request: pb.AddProfileRequest) -> "Draft":
     settings: dict[str, Any] = {f.name: value for f, value in request.ListFields() if f.name not in not_settings}
     if not settings.keys() & {"preset", "protocol", "extends"}:
         settings = ({"preset": request.name} if request.name in PRESETS else {"protocol": "openai"}) | settings
-    if settings.get("preset", "local") not in PRESETS:
+    if "preset" in settings and settings["preset"] not in PRESETS:
         raise PennyError(Reason.INVALID_INPUT, f"the preset must be one of: {', '.join(PRESETS)}.")
     for text in request.settings:
         settings |= parse_setting(text)
-    draft = _draft(workspace, request.name if request.key else "")
+    draft = _draft(resources, request.name if request.key else "")
     draft.add_profile(request.name, settings, replace=request.replace)
     if request.make_default:
         draft.make_default(request.name)

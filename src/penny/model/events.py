@@ -1,66 +1,77 @@
-"""An execution's deltas, and the packed form in which a finished one is stored."""
+"""What a turn's followers are told: that it was accepted, each delta of its output, and its outcome.
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+Accepted and Outcome are stored as arrays, so a new field goes last and has a default.
+"""
 
-import msgspec
+from enum import IntEnum
 
-from penny.v1 import assistant_pb2 as pb
+from msgspec import Struct
 
+from penny.model.parts import Part
+
+# Events are numbered from 1, which is Accepted.
 FIRST_DELTA_SEQ = 2
 
 
-class Delta(NamedTuple):
-    is_reasoning: bool
-    text: str
+class State(IntEnum):
+    """The store and the RPC use these numbers."""
 
-    def event(self, seq: int) -> pb.Event:
-        if self.is_reasoning:
-            return pb.Event(seq=seq, reasoning=pb.Delta(text=self.text))
-        return pb.Event(seq=seq, output=pb.Delta(text=self.text))
-
-
-class Packed(NamedTuple):
-    """The two whole texts, and about one byte a delta to cut them up as they were streamed."""
-
-    answer: str
-    reasoning: str
-    # A MessagePack list of each delta's length in characters; negative for reasoning.
-    cuts: bytes
-
-    @classmethod
-    def of(cls, deltas: Sequence[Delta]) -> "Packed":
-        return cls(
-            "".join([text for is_reasoning, text in deltas if not is_reasoning]),
-            "".join([text for is_reasoning, text in deltas if is_reasoning]),
-            msgspec.msgpack.encode([-len(text) if is_reasoning else len(text) for is_reasoning, text in deltas]),
-        )
-
-    def lengths(self) -> list[int]:
-        return msgspec.msgpack.decode(self.cuts, type=list[int])
-
-    def deltas(self) -> Iterator[Delta]:
-        texts, starts = (self.answer, self.reasoning), [0, 0]
-        for length in self.lengths():
-            is_reasoning = length < 0
-            start = starts[is_reasoning]
-            starts[is_reasoning] = end = start + abs(length)
-            yield Delta(is_reasoning, texts[is_reasoning][start:end])
+    RUNNING = 1
+    COMPLETED = 2
+    TRUNCATED = 3
+    FAILED = 4
+    STOPPED = 5
+    INTERRUPTED = 6
 
 
-class Ending(NamedTuple):
-    """Why an execution ended: the part of its outcome that is not about money."""
+class Accepted(Struct, frozen=True, array_like=True, kw_only=True):
+    request_id: str
+    conversation: str
+    created_name: str = ""
+    turn: int
+    profile: str
+    model: str
+    hold_micros: int
+    context_chars: int
+    max_context_chars: int
+    summarized_turns: int
+    downloads_model: bool = False
+    notices: tuple[str, ...] = ()
 
-    state: pb.State.ValueType
+
+class Ending(Struct, frozen=True, array_like=True):
+    state: State
+    # A stable word for programs, and the cause for people. Both are empty when it completed.
     reason: str = ""
     message: str = ""
 
 
-COMPLETED = Ending(pb.COMPLETED)
-STOPPED = Ending(pb.STOPPED, "STOPPED", "the owner asked for it to end")
-SHUT_DOWN = Ending(pb.INTERRUPTED, "DAEMON_SHUTDOWN", "the daemon shut down before the answer ended")
-CRASHED = Ending(pb.INTERRUPTED, "DAEMON_DIED", "the daemon died before the answer ended")
+class Usage(Struct, frozen=True, array_like=True):
+    # The whole prompt, and everything generated. The other three are parts of these.
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_input_tokens: int = 0
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
+
+
+class Outcome(Struct, frozen=True, array_like=True):
+    """How a step or a whole turn ended, and what it cost. None is unknown."""
+
+    ending: Ending
+    usage: Usage | None = None
+    cost_micros: int | None = None
+    overrun: bool = False
+    duration_ms: int | None = None
+
+
+Event = Accepted | Part | Outcome
+
+COMPLETED = Ending(State.COMPLETED)
+STOPPED = Ending(State.STOPPED, "STOPPED", "the owner asked for it to end")
+SHUT_DOWN = Ending(State.INTERRUPTED, "DAEMON_SHUTDOWN", "the daemon shut down before the answer ended")
+CRASHED = Ending(State.INTERRUPTED, "DAEMON_DIED", "the daemon died before the answer ended")
 
 
 def failed(reason: str, message: str) -> Ending:
-    return Ending(pb.FAILED, reason, message)
+    return Ending(State.FAILED, reason, message)

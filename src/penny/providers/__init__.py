@@ -1,4 +1,4 @@
-"""Model providers, and all of Penny's HTTP.
+"""Model providers, and all of Penny's HTTP. `servers.Providers` is the way in.
 
-A protocol is a request builder and a decoder, both free of I/O. `runner` does the rest for all of them.
+A wire is a protocol's request builder and decoder, both free of I/O. `runner` does the rest for all of them.
 """

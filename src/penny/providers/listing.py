@@ -12,7 +12,7 @@ from penny.errors import PennyError, Reason
 from penny.limits import MAX_PROVIDER_FRAME_BYTES
 from penny.providers.http.connections import Connections
 from penny.providers.http.rejections import classify, read_start, without_secrets
-from penny.providers.http.requests import PROTOCOLS, build_request
+from penny.providers.http.requests import WIRES, build_request
 
 _TIMEOUT_S = 30
 _MAX_PAGES = 20
@@ -35,7 +35,7 @@ class _Page(Struct, rename={"next_token": "nextPageToken"}):
 
 
 async def list_models(connections: Connections, profile: Profile, key: str) -> list[str]:
-    path = first_path = PROTOCOLS[profile.settings.protocol].models_path
+    path = first_path = WIRES[profile.settings.protocol].models_path
     names: set[str] = set()
     for _ in range(_MAX_PAGES):
         page = await _fetch(connections, profile, key, path)

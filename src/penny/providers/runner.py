@@ -11,15 +11,15 @@ import httpx
 import structlog
 
 from penny.budget.charges import Report
-from penny.model.events import Ending, failed
+from penny.model.events import Ending, State, failed
+from penny.model.parts import Part
 from penny.providers.http.connections import Connections
 from penny.providers.http.rejections import Rejection, classify, explain, read_start, without_secrets
-from penny.providers.http.requests import PROTOCOLS, Body, generation_request
+from penny.providers.http.requests import WIRES, Body, generation_request
 from penny.providers.wire.answer import Answer, Ended
 from penny.providers.wire.decoding import Call
 from penny.providers.wire.framing import JsonLines, MalformedStream
 from penny.text import is_blank
-from penny.v1 import assistant_pb2 as pb
 
 FIRST_BACKOFF_S = 0.25
 MAX_RETRY_WAIT_S = 60
@@ -41,12 +41,12 @@ log = structlog.get_logger()
 class Generation:
     """However `run` ends, cancellation included, the attributes say what may have been billed."""
 
-    def __init__(self, call: Call, deliver: Callable[[bool, str], None]) -> None:
-        self._call = call
+    def __init__(self, call: Call, deliver: Callable[[Part], None]) -> None:
+        self.call = call
         self._settings = call.route.profile.settings
-        serves_open_models = self._settings.protocol in ("openai", "ollama", "local")
-        self.answer = Answer(self._settings.max_output_chars, deliver, has_think_tags=serves_open_models)
-        self.decoder = PROTOCOLS[self._settings.protocol].decoder(call, self.answer)
+        wire = WIRES[self._settings.protocol]
+        self.answer = Answer(self._settings.max_output_chars, deliver, has_think_tags=wire.has_think_tags)
+        self.decoder = wire.decoder(call, self.answer)
         self._unrefused_body: Body | None = None
         self._ends_at = 0.0
 
@@ -56,13 +56,13 @@ class Generation:
 
     @property
     def report(self) -> Report:
-        route = self._call.route
+        route = self.call.route
         return Report(
             self.generated_nothing,
             self.decoder.usage,
             self.decoder.reported_micros,
             route.profile.preset.reports_cost,
-            max(self._call.max_input_tokens, route.listed_window_tokens),
+            max(self.call.max_input_tokens, route.listed_window_tokens),
             route.billable_output_tokens,
         )
 
@@ -72,10 +72,12 @@ class Generation:
             self.answer.flush()
         except Ended as early:
             ending = early.ending
-        if ending.state != pb.FAILED and is_blank(self.answer.text):
-            why = ": max_output_tokens was used up before any text" if ending.state == pb.TRUNCATED else ""
+        if ending.state != State.FAILED and is_blank(self.answer.text):
+            why = ": max_output_tokens was used up before any text" if ending.state == State.TRUNCATED else ""
             ending = failed("EMPTY_ANSWER", f"the model gave no answer{why}")
-        return ending._replace(message=without_secrets(ending.message, self._call.route.profile, self._call.key))
+        return Ending(
+            ending.state, ending.reason, without_secrets(ending.message, self.call.route.profile, self.call.api_key)
+        )
 
     async def _run_with_retries(self, connections: Connections, unix_socket: Path | None) -> Ending:
         self._ends_at = _now() + self._settings.total_timeout_s
@@ -94,14 +96,14 @@ class Generation:
         return result
 
     async def _attempt(self, connections: Connections, unix_socket: Path | None) -> Ending | Rejection:
-        request, self._unrefused_body = generation_request(self._call)
+        request, self._unrefused_body = generation_request(self.call)
         try:
             async with (
                 asyncio.timeout_at(self._deadline(self._settings.first_output_timeout_s)) as deadline,
                 connections.send(request, unix_socket) as response,
             ):
                 if not response.is_success:
-                    return classify(self._call.route.profile, self._call.key, response, await read_start(response))
+                    return classify(self.call.route.profile, self.call.api_key, response, await read_start(response))
                 await self._read_stream(response, deadline)
         except MalformedStream as error:
             return failed("MALFORMED_STREAM", f"the provider's response is not {self._settings.protocol}: {error}")

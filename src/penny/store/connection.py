@@ -10,7 +10,7 @@ import aiosqlite
 
 from penny.errors import PennyError, Reason
 
-# What jobs are given. The engine passes it on to the store's functions, and runs no SQL itself.
+# What jobs are given. Their authors pass it on to the store's functions, and run no SQL themselves.
 Db = sqlite3.Connection
 
 _BUSY_TIMEOUT_S = 10

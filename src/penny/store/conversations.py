@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from penny.errors import PennyError, Reason
 from penny.ids import MIN_PREFIX_CHARS, new_conversation_id
+from penny.model.events import State
 from penny.store.connection import Db
-from penny.v1 import assistant_pb2 as pb
 
 MAX_TITLE_CHARS = 60
 
@@ -21,34 +21,28 @@ class Conversation(NamedTuple):
     created_ms: int = 0
     updated_ms: int = 0
     turn_count: int = 0
-    last_state: pb.State.ValueType = pb.STATE_UNSPECIFIED
+    # A State, or zero before the first turn.
+    last_state: int = 0
     context_turns: int = 0
     context_chars: int = 0
-    passage_count: int = 0
+    indexed_turns: int = 0
     origin: str | None = None
     ancestors: str = ""
     system: str | None = None
     is_draft: bool = False
 
-    def message(self) -> pb.Conversation:
-        return pb.Conversation(
-            id=self.id,
-            name=self.name or "",
-            title=self.title,
-            profile=self.profile,
-            created_at_ms=self.created_ms,
-            updated_at_ms=self.updated_ms,
-            turn_count=self.turn_count,
-            state=self.last_state,
-            system=self.system,
-            ancestors=self.ancestors.split(),
-            origin=self.origin or "",
-        )
+    @property
+    def is_busy(self) -> bool:
+        return self.last_state == State.RUNNING
+
+    @property
+    def ended_turns(self) -> int:
+        return self.turn_count - self.is_busy
 
 
-_STORED = Conversation._fields[1:]
+_STORED = [name for name in Conversation._fields if name != "key"]
 _SELECT = f"SELECT {', '.join(Conversation._fields)} FROM conversations"
-_INSERT = f"INSERT INTO conversations ({', '.join(_STORED)}) VALUES ({', '.join('?' * len(_STORED))})"
+_INSERT = f"INSERT INTO conversations ({', '.join(_STORED)}) VALUES (:{', :'.join(_STORED)})"
 
 
 def select(db: Db, condition: str, *values: object) -> list[Conversation]:
@@ -121,7 +115,7 @@ def create(db: Db, draft: Conversation) -> Conversation:
         candidate = new_conversation_id()
         if not find(db, candidate):
             draft = draft._replace(id=candidate)
-    return draft._replace(key=db.execute(_INSERT, draft[1:]).lastrowid or 0)
+    return draft._replace(key=db.execute(_INSERT, draft._asdict()).lastrowid or 0)
 
 
 def title_of(text: str) -> str:
@@ -132,20 +126,10 @@ def title_of(text: str) -> str:
 def save(db: Db, conversation: Conversation) -> None:
     """Store the fields that turns change."""
     db.execute(
-        """UPDATE conversations SET title = ?, profile = ?, updated_ms = ?, turn_count = ?, last_state = ?,
-        context_turns = ?, context_chars = ?, passage_count = ?, system = ? WHERE key = ?""",
-        (
-            conversation.title,
-            conversation.profile,
-            conversation.updated_ms,
-            conversation.turn_count,
-            conversation.last_state,
-            conversation.context_turns,
-            conversation.context_chars,
-            conversation.passage_count,
-            conversation.system,
-            conversation.key,
-        ),
+        """UPDATE conversations SET title = :title, profile = :profile, updated_ms = :updated_ms,
+        turn_count = :turn_count, last_state = :last_state, context_turns = :context_turns,
+        context_chars = :context_chars, system = :system WHERE key = :key""",
+        conversation._asdict(),
     )
 
 

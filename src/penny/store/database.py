@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import sqlite3
 from collections.abc import AsyncIterator, Callable
+from contextvars import Context
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
@@ -13,7 +14,7 @@ import structlog
 from penny.errors import PennyError, Reason
 from penny.paths import check_own_file
 from penny.store import files, restoring, versions
-from penny.store.connection import Connection, Db, is_corruption, store_fault
+from penny.store.connection import Connection, Db, connect, is_corruption, store_fault
 from penny.store.files import Disturbance, OpenFiles
 
 _READERS = 4
@@ -40,6 +41,7 @@ class Database:
         self._writing = asyncio.Lock()
         self._connections: list[Connection] = []
         self._readers: asyncio.LifoQueue[Connection] = asyncio.LifoQueue()
+        self._glancer: Db | None = None
         self._files: OpenFiles | None = None
         self._waiting: list[tuple[_Job, asyncio.Future[Any]]] = []
         self._committer: asyncio.Task[None] | None = None
@@ -58,8 +60,10 @@ class Database:
             backup = versions.backup_path(self.path, f"v{version}")
             await self._writer.run(partial(versions.migrate, version=version, backup=backup))
             self.carried = await self._writer.run(self._carry_over)
+            self.notices += self.carried.gaps
             for _ in range(_READERS):
                 self._readers.put_nowait(await self._connect(writable=False))
+            self._glancer = connect(self.path, writable=False)
         except sqlite3.Error as error:
             raise store_fault(self.path, error) from error
         self._files = OpenFiles(self.path)
@@ -96,7 +100,7 @@ class Database:
         result: asyncio.Future[_T] = asyncio.get_running_loop().create_future()
         self._waiting.append((job, result))
         if self._committer is None:
-            self._committer = asyncio.create_task(self._commit_waiting())
+            self._committer = asyncio.create_task(self._commit_waiting(), context=Context())
         return result
 
     async def read(self, job: Callable[[Db], _T]) -> _T:
@@ -108,6 +112,15 @@ class Database:
             raise self._fault(error) from error
         finally:
             self._readers.put_nowait(reader)
+
+    async def glance(self, job: Callable[[Db], _T]) -> _T:
+        """As `read`, but on the event loop. For a few short rows, that costs far less than a hop to a thread."""
+        if self._glancer is None:
+            return await self.read(job)
+        try:
+            return _in_snapshot(self._glancer, job)
+        except sqlite3.Error as error:
+            raise self._fault(error) from error
 
     async def maintain(self, job: Callable[[Db], _T]) -> _T:
         """Run a job on the writer, outside any transaction. Commits wait for it."""
@@ -161,7 +174,9 @@ class Database:
         self._check_custody()
         if disturbance is Disturbance.OVERWRITTEN:
             with contextlib.suppress(sqlite3.Error, OSError):
-                await self._writer.run(partial(versions.copy_store, target=files.new_kept_path(self.path)))
+                await self._writer.run(
+                    partial(versions.copy_store, target=files.new_kept_path(self.path, files.REMNANT))
+                )
             self._files.unlink(logs_only=True)
             self._give_up("another program wrote over the store")  # Closing it would mix the log into that file.
         await self._writer.run(partial(versions.copy_store, target=files.incoming_path(self.path)))
@@ -187,6 +202,9 @@ class Database:
         return connection
 
     async def _disconnect(self) -> None:
+        if self._glancer:
+            self._glancer.close()
+            self._glancer = None
         while self._connections:
             await self._connections.pop().close()
         if self._files:

@@ -6,20 +6,19 @@ from contextlib import closing
 from pathlib import Path
 
 from penny.errors import PennyError
-from penny.store import conversations, flags, history, recipes, versions
+from penny.store import conversations, flags, index, recipes, turns, versions
 from penny.store.connection import Db, connect, is_corruption, store_fault
 
 
 def erase_rows(db: Db, conversation: int) -> None:
     """The ledger is left alone, and each request id leaves a tombstone."""
-    history.unindex(db, conversation)
+    index.erase(db, conversation)
     request_ids = "SELECT request_id FROM turns WHERE conversation = ?1 AND request_id IS NOT NULL"
+    db.execute(f"INSERT OR IGNORE INTO deleted_requests {request_ids}", (conversation,))
+    db.execute(f"DELETE FROM last_used WHERE request_id IN ({request_ids})", (conversation,))
+    turns.erase(db, conversation)
     for statement in (
-        f"INSERT OR IGNORE INTO deleted_requests {request_ids}",
-        f"DELETE FROM last_used WHERE request_id IN ({request_ids})",
-        "DELETE FROM deltas WHERE turn IN (SELECT key FROM turns WHERE conversation = ?1)",
-        "DELETE FROM turns WHERE conversation = ?1",
-        "DELETE FROM frames WHERE conversation = ?1",
+        "DELETE FROM preambles WHERE conversation = ?1",
         "DELETE FROM pins WHERE conversation = ?1 AND (removed OR NOT is_global)",
         "UPDATE pins SET conversation = NULL WHERE conversation = ?1",
         "DELETE FROM conversations WHERE key = ?1",

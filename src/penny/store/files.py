@@ -1,11 +1,14 @@
 """The store's files: whether they are still the ones that were opened, and how another takes their place."""
 
 import os
-from contextlib import suppress
+import sqlite3
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 from enum import Enum, auto
 from pathlib import Path
 
+# Ends the name of what could be saved of a store that was written over.
+REMNANT = "-remnant.kept"
 _HEADER_BYTES = 100
 # Where the header says that the file has a write-ahead log. A backup's says that it has none.
 _JOURNAL_BYTES, _WAL = slice(18, 20), b"\2\2"
@@ -68,12 +71,18 @@ def incoming_path(store: Path) -> Path:
     return store.with_name(f"{store.name}.incoming")
 
 
-def new_kept_path(store: Path) -> Path:
-    return store.with_name(f"{store.name}.{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.urandom(2).hex()}.kept")
+def new_kept_path(store: Path, ending: str = ".kept") -> Path:
+    return store.with_name(f"{store.name}.{datetime.now(UTC):%Y%m%d-%H%M%S}-{os.urandom(2).hex()}{ending}")
 
 
 def kept_copies(store: Path) -> list[Path]:
     return sorted(store.parent.glob(f"{store.name}.*.kept"))
+
+
+def stray_logs(store: Path) -> list[Path]:
+    """Those of damaged kept copies that the owner has since removed."""
+    logs = store.parent.glob(f"{store.name}.*.kept-wal")
+    return [log for log in logs if not log.with_name(log.name.removesuffix("-wal")).exists()]
 
 
 def install_incoming(store: Path) -> Path | None:
@@ -90,6 +99,9 @@ def install_incoming(store: Path) -> Path | None:
     log.unlink(missing_ok=True)
     index.unlink(missing_ok=True)
     incoming.rename(store)
+    if kept:  # Folds its log into it, so that it is one file to move or remove.
+        with suppress(sqlite3.Error), closing(sqlite3.connect(kept)) as db:
+            db.execute("PRAGMA journal_mode = DELETE")
     folder = os.open(store.parent, os.O_RDONLY)
     try:
         os.fsync(folder)

@@ -1,20 +1,16 @@
-"""A conversation as context: keeps its totals and its index in step with its turns, and reads them back."""
+"""A conversation as context: keeps its totals in step with its turns, and reads them back."""
 
 import json
 from collections.abc import Iterable, Iterator
 
 from penny.context.history import Exchange, Span
-from penny.context.passages import split_passages
-from penny.context.terms import index_text, is_lone_character
+from penny.context.terms import is_lone_character
 from penny.store import turns
-from penny.store.connection import Db, insert_rows
+from penny.store.connection import Db
 from penny.store.conversations import Conversation
 from penny.store.turns import Turn
-from penny.text import is_blank
 
-# Above any rating, so that a summary always starts with the opening request.
-_OPENING_SALIENCE = 1000
-_SPAN = "turn, from_assistant, start, length"
+SPAN_COLUMNS = "turn, from_assistant, start, length"
 
 
 def key_range(conversation: int) -> tuple[int, int]:
@@ -28,80 +24,40 @@ def match_expression(term: str) -> str:
 
 
 def absorb(db: Db, conversation: Conversation, turn: Turn) -> Conversation:
-    """Index a finished turn. Returns the conversation with its new totals, for the caller to save."""
-    if turn.exchange and turn.first_attempt:
+    """Count in the newest turn, which has ended. Returns the conversation's new totals, for the caller to save."""
+    if turn.context_chars and turn.first_attempt:
         conversation, turn = _keep_better(db, conversation, turn)
-    exchange = turn.exchange
-    key = key_range(conversation.key)[0] + conversation.passage_count
-    rows: list[tuple[int, int, bool, int, int, int | None]] = []
-    texts = []
-    for from_assistant, message in ((False, turn.text), (True, turn.answer)):
-        for start, length, salience in split_passages(message, from_user=not from_assistant):
-            if not rows and not conversation.context_turns:
-                salience = _OPENING_SALIENCE
-            key += 1
-            rows.append((key, turn.number, from_assistant, start, length, salience if exchange else None))
-            texts.append((key, index_text(message[start : start + length])))
-    insert_rows(db, "passages", rows)
-    db.executemany("INSERT INTO words (rowid, text) VALUES (?, ?)", texts)
+    return _counted(conversation, turn, +1)._replace(turn_count=turn.number, last_state=turn.state)
+
+
+def _counted(conversation: Conversation, turn: Turn, sign: int) -> Conversation:
     return conversation._replace(
-        last_state=turn.state,
-        passage_count=conversation.passage_count + len(rows),
-        context_turns=conversation.context_turns + bool(exchange),
-        context_chars=conversation.context_chars + (exchange.chars if exchange else 0),
+        context_turns=conversation.context_turns + sign * bool(turn.context_chars),
+        context_chars=conversation.context_chars + sign * turn.context_chars,
     )
-
-
-def unindex(db: Db, conversation: int) -> None:
-    """The index keeps no text, so it must be told the words that it is to forget."""
-    keys = key_range(conversation)
-    history = StoredHistory(db, Conversation(key=conversation))
-    rows = db.execute(f"SELECT key, {_SPAN} FROM passages WHERE key BETWEEN ? AND ?", keys).fetchall()
-    db.executemany(
-        "INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)",
-        [(key, index_text(history.read(Span._make(span)))) for key, *span in rows],
-    )
-    db.execute("DELETE FROM passages WHERE key BETWEEN ? AND ?", keys)
-
-
-def append(db: Db, conversation: Conversation, turn: Turn) -> Conversation:
-    """Add a turn that ended elsewhere. Returns the conversation with its new totals, for the caller to save."""
-    turn = turns.insert(db, turn._replace(conversation=conversation.key))
-    return absorb(db, conversation._replace(turn_count=turn.number), turn)
-
-
-def without(conversation: Conversation, turn: Turn) -> Conversation:
-    """The conversation's totals with one turn left out."""
-    if exchange := turn.exchange:
-        return conversation._replace(
-            context_turns=conversation.context_turns - 1,
-            context_chars=conversation.context_chars - exchange.chars,
-        )
-    return conversation
 
 
 def _keep_better(db: Db, conversation: Conversation, retry: Turn) -> tuple[Conversation, Turn]:
     """Of a question's attempts, only the best stays in later context. Returns the new totals, and the retry."""
     attempts = turns.standing_attempts(db, conversation.key, retry.first_attempt or 0)
     earlier = [attempt for attempt in attempts if attempt.number != retry.number]
-    if any(attempt.exchange and attempt.merit > retry.merit for attempt in earlier):
-        db.execute("UPDATE turns SET replaced = 1 WHERE key = ?", (retry.key,))
-        return conversation, retry._replace(replaced=True)
+    if any(attempt.context_chars and attempt.merit > retry.merit for attempt in earlier):
+        return conversation, turns.mark_replaced(db, retry)
     for attempt in earlier:
-        db.execute("UPDATE turns SET replaced = 1 WHERE key = ?", (attempt.key,))
+        turns.mark_replaced(db, attempt)
         db.execute(
             "UPDATE passages SET salience = NULL WHERE key BETWEEN ? AND ? AND turn = ?",
             (*key_range(conversation.key), attempt.number),
         )
-        conversation = without(conversation, attempt)
+        conversation = _counted(conversation, attempt, -1)
     return conversation, retry
 
 
 class StoredHistory:
-    """Implements core.history.History. Every query costs about the same however long the conversation is."""
+    """Implements context.history.History. Every query costs about the same however long the conversation is."""
 
     def __init__(self, db: Db, conversation: Conversation, leave_out: Turn | None = None) -> None:
-        totals = without(conversation, leave_out) if leave_out else conversation
+        totals = _counted(conversation, leave_out, -1) if leave_out else conversation
         self.turns = totals.context_turns
         self.chars = totals.context_chars
         self._db = db
@@ -111,33 +67,22 @@ class StoredHistory:
         self._messages: dict[int, tuple[str, str]] = {}
 
     def newest_first(self) -> Iterator[Exchange]:
-        rows = self._db.execute(
-            "SELECT number, text, answer, state FROM turns "
-            "WHERE conversation = ? AND NOT replaced AND number != ? ORDER BY number DESC",
-            (self._conversation.key, self._left_out),
-        )
-        return (Exchange.of(*row) for row in rows if not is_blank(row[2]))
+        return self._exchanges("answer_chars AND NOT replaced AND number != ? ORDER BY number DESC", self._left_out)
 
     def exchanges(self, first: int, last: int) -> list[Exchange]:
-        rows = self._db.execute(
-            "SELECT number, text, answer, state FROM turns WHERE conversation = ? AND number BETWEEN ? AND ? "
-            "ORDER BY number",
-            (self._conversation.key, first, last),
-        )
-        return [Exchange.of(*row) for row in rows]
+        return list(self._exchanges("number BETWEEN ? AND ? ORDER BY number", first, last))
 
     def read(self, span: Span) -> str:
         # Sliced here, because SQL's substr stops at a NUL character.
         if span.turn not in self._messages:
-            self._messages[span.turn] = self._db.execute(
-                "SELECT text, answer FROM turns WHERE conversation = ? AND number = ?",
-                (self._conversation.key, span.turn),
-            ).fetchone()
+            condition = "conversation = ? AND number = ? ORDER BY number"
+            ((_, _, content),) = turns.dialogue(self._db, condition, self._conversation.key, span.turn)
+            self._messages[span.turn] = content.question_text, content.answer
         return self._messages[span.turn][span.from_assistant][span.start : span.start + span.length]
 
     def most_salient(self, before_turn: int) -> Iterator[Span]:
         rows = self._db.execute(
-            f"SELECT {_SPAN} FROM passages INDEXED BY passages_by_salience "
+            f"SELECT {SPAN_COLUMNS} FROM passages INDEXED BY passages_by_salience "
             "WHERE key >> 32 = ? AND salience IS NOT NULL AND turn < ? AND turn != ? "
             "ORDER BY salience DESC, key DESC",
             (self._conversation.key, before_turn, self._left_out),
@@ -161,8 +106,12 @@ class StoredHistory:
 
     def spans(self, passages: Iterable[int]) -> dict[int, Span]:
         rows = self._db.execute(
-            f"SELECT value, {_SPAN} FROM json_each(?) CROSS JOIN passages ON passages.key = ? + value "
+            f"SELECT value, {SPAN_COLUMNS} FROM json_each(?) CROSS JOIN passages ON passages.key = ? + value "
             "WHERE salience IS NOT NULL AND turn != ?",
             (json.dumps(list(passages)), self._base, self._left_out),
         )
         return {row[0]: Span._make(row[1:]) for row in rows}
+
+    def _exchanges(self, condition: str, *values: object) -> Iterator[Exchange]:
+        found = turns.dialogue(self._db, f"conversation = ? AND {condition}", self._conversation.key, *values)
+        return (Exchange.of(number, content.question_text, content.answer, state) for number, state, content in found)

@@ -11,7 +11,6 @@ from penny.budget.charges import Charge
 from penny.budget.limits import Scope, Total
 from penny.budget.pricing import Prices
 from penny.store.connection import Db
-from penny.v1 import assistant_pb2 as pb
 
 Resolution = Literal["stated", "full", "estimated"]
 
@@ -29,6 +28,15 @@ class Hold(NamedTuple):
     prompt_bytes: int
     prices: Prices
     scope: Scope = Scope()
+
+
+class UnresolvedHold(NamedTuple):
+    key: int
+    request_id: str
+    profile: str
+    day: str
+    hold_micros: int
+    estimate_micros: int
 
 
 def today(db: Db, now_ms: int, *, remember: bool = False) -> BudgetDay:
@@ -122,26 +130,20 @@ def note_overrun(db: Db, host: str, model: str, prices: bytes, day: str, micros:
     )
 
 
-def unresolved(db: Db, after: int = 0, limit: int = -1) -> list[tuple[int, pb.UnresolvedHold]]:
-    """Each with its key, oldest first."""
+def unresolved(db: Db, after: int = 0, limit: int = -1) -> list[UnresolvedHold]:
+    """Oldest first."""
     rows = db.execute(
         """SELECT key, request_id, profile, day, micros, estimate_micros FROM unresolved_holds
-        CROSS JOIN holds ON key = unresolved_holds.hold CROSS JOIN entries ON entries.hold = key AND step = 1
+        CROSS JOIN holds ON key = unresolved_holds.hold CROSS JOIN entries ON entries.hold = key AND stage = 1
         WHERE unresolved_holds.hold > ? ORDER BY unresolved_holds.hold LIMIT ?""",
         (after, limit),
     )
-    return [
-        (
-            key,
-            pb.UnresolvedHold(request_id=request_id, profile=profile, day=day, hold_micros=held, estimate_micros=guess),
-        )
-        for key, request_id, profile, day, held, guess in rows
-    ]
+    return list(map(UnresolvedHold._make, rows))
 
 
 def resolve(db: Db, kind: Resolution, charges: dict[int, int], at_ms: int) -> None:
     db.executemany(
-        "INSERT INTO entries (hold, step, kind, charged_micros, at_ms) VALUES (?, 2, ?, ?, ?)",
+        "INSERT INTO entries (hold, stage, kind, charged_micros, at_ms) VALUES (?, 2, ?, ?, ?)",
         [(hold, kind, micros, at_ms) for hold, micros in charges.items()],
     )
 
@@ -152,7 +154,7 @@ def miscounted_days(db: Db) -> list[str]:
         """SELECT day, profile, scope, sum(coalesce(second.charged_micros, first.charged_micros, 0)),
             sum(iif(first.hold IS NULL, micros, 0)),
             sum(iif(first.kind = 'unresolved' AND second.hold IS NULL, micros, 0))
-        FROM holds LEFT JOIN entries first ON first.hold = key AND first.step = 1
-        LEFT JOIN entries second ON second.hold = key AND second.step = 2 GROUP BY day, profile, scope"""
+        FROM holds LEFT JOIN entries first ON first.hold = key AND first.stage = 1
+        LEFT JOIN entries second ON second.hold = key AND second.stage = 2 GROUP BY day, profile, scope"""
     )
     return sorted({row[0] for row in set(rows) ^ set(db.execute("SELECT * FROM totals"))})

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from penny.errors import PennyError, Reason
 from penny.store import flags
 from penny.store.connection import Db
-from penny.v1 import assistant_pb2 as pb
 
 
 class Pin(NamedTuple):
@@ -15,9 +14,6 @@ class Pin(NamedTuple):
     is_global: bool
     turn: int
     text: str
-
-    def message(self) -> pb.Pin:
-        return pb.Pin(id=self.key, text=self.text, is_global=self.is_global, turn=self.turn)
 
 
 def active(db: Db, conversation: int) -> list[Pin]:

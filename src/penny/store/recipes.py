@@ -8,17 +8,16 @@ from penny.context.assemble import Prompt, Selection, render
 from penny.context.history import Span
 from penny.context.tokens import Gauge
 from penny.errors import PennyError, Reason
-from penny.store import conversations, pins
+from penny.store import conversations, pins, turns
 from penny.store.connection import Db
 from penny.store.history import StoredHistory
 from penny.store.turns import Turn
-from penny.v1 import assistant_pb2 as pb
 
 # Spans as plain tuples, since SQLite hands `from_assistant` back as an integer.
 _Spans = list[tuple[int, int, int, int]]
 
 
-class _Frame(msgspec.Struct, array_like=True):
+class _Preamble(msgspec.Struct, array_like=True):
     """What stays the same from turn to turn."""
 
     system: str = ""
@@ -27,7 +26,7 @@ class _Frame(msgspec.Struct, array_like=True):
 
 
 class _Recipe(msgspec.Struct, array_like=True, tag=1):
-    """The tag is the version of the wording in core.quoting."""
+    """The tag is the version of the wording in context.quoting."""
 
     # Runs of consecutive turns, as first and last.
     recent: list[tuple[int, int]]
@@ -36,15 +35,17 @@ class _Recipe(msgspec.Struct, array_like=True, tag=1):
 
 
 def record(db: Db, conversation: int, system: str, pin_ids: Sequence[int], prompt: Prompt) -> tuple[int | None, bytes]:
-    """Returns the turn's `frame` and `recipe`."""
+    """Returns the turn's `preamble` and `recipe`."""
     selection = prompt.selection
     runs: list[tuple[int, int]] = []
     for turn in selection.recent:
         first = runs.pop()[0] if runs and runs[-1][1] == turn.number - 1 else turn.number
         runs.append((first, turn.number))
     recipe = msgspec.msgpack.encode(_Recipe(runs, list(selection.recall), prompt.estimated_tokens))
-    frame = _Frame(system, list(pin_ids), list(selection.summary))
-    return (None if frame == _Frame() else _frame_key(db, conversation, msgspec.msgpack.encode(frame))), recipe
+    preamble = _Preamble(system, list(pin_ids), list(selection.summary))
+    return (
+        None if preamble == _Preamble() else _preamble_key(db, conversation, msgspec.msgpack.encode(preamble))
+    ), recipe
 
 
 def rebuild(db: Db, turn: Turn) -> Prompt:
@@ -53,52 +54,49 @@ def rebuild(db: Db, turn: Turn) -> Prompt:
             Reason.NOT_FOUND, "this turn was imported, and an export does not hold the prompt that it was sent with."
         )
     recipe = msgspec.msgpack.decode(turn.recipe, type=_Recipe)
-    frame = _frame(db, turn)
+    preamble = _preamble(db, turn)
     history = StoredHistory(db, conversations.get(db, turn.conversation))
     selection = Selection(
         recent=[exchange for run in recipe.recent for exchange in history.exchanges(*run)],
-        summary=[Span._make(span) for span in frame.summary],
+        summary=[Span._make(span) for span in preamble.summary],
         recall=[Span._make(span) for span in recipe.recall],
     )
-    return render(history, frame.system, [pins.text_of(db, pin) for pin in frame.pins], turn.text, selection)
+    pinned = [pins.text_of(db, pin) for pin in preamble.pins]
+    return render(history, preamble.system, pinned, turns.content(db, turn).question_text, selection)
 
 
 def system_sent(db: Db, turn: Turn) -> str:
-    return _frame(db, turn).system
+    return _preamble(db, turn).system
 
 
 def gauge(db: Db, conversation: int, model: str, window_tokens: int) -> Gauge:
     """From the newest of the last few turns whose prompt this model counted, or found too large."""
-    rows = db.execute(
-        "SELECT model, recipe, outcome FROM turns WHERE conversation = ? ORDER BY number DESC LIMIT 4", (conversation,)
-    )
-    for used, recipe, ended in rows:
-        if used == model and recipe and ended:
-            outcome = pb.Outcome.FromString(ended)
-            estimated = msgspec.msgpack.decode(recipe, type=_Recipe).estimated_tokens
-            if outcome.reason == "CONTEXT_OVERFLOW" and estimated:
+    for turn in turns.select(db, "conversation = ? ORDER BY number DESC LIMIT 4", conversation):
+        if turn.model == model and turn.recipe and turn.outcome:
+            estimated = msgspec.msgpack.decode(turn.recipe, type=_Recipe).estimated_tokens
+            if turn.outcome.ending.reason == "CONTEXT_OVERFLOW" and estimated:
                 return Gauge(max(1, window_tokens / estimated))
-            if outcome.usage.input_tokens:
-                return Gauge.of(outcome.usage.input_tokens, estimated)
+            if turn.outcome.usage:
+                return Gauge.of(turn.outcome.usage.input_tokens, estimated)
     return Gauge()
 
 
 def pins_in_use(db: Db) -> set[int]:
-    frames = (msgspec.msgpack.decode(body, type=_Frame) for (body,) in db.execute("SELECT body FROM frames"))
-    return {pin for frame in frames for pin in frame.pins}
+    preambles = (msgspec.msgpack.decode(body, type=_Preamble) for (body,) in db.execute("SELECT body FROM preambles"))
+    return {pin for preamble in preambles for pin in preamble.pins}
 
 
-def _frame(db: Db, turn: Turn) -> _Frame:
-    if turn.frame is None:
-        return _Frame()
-    (body,) = db.execute("SELECT body FROM frames WHERE key = ?", (turn.frame,)).fetchone()
-    return msgspec.msgpack.decode(body, type=_Frame)
+def _preamble(db: Db, turn: Turn) -> _Preamble:
+    if turn.preamble is None:
+        return _Preamble()
+    (body,) = db.execute("SELECT body FROM preambles WHERE key = ?", (turn.preamble,)).fetchone()
+    return msgspec.msgpack.decode(body, type=_Preamble)
 
 
-def _frame_key(db: Db, conversation: int, body: bytes) -> int | None:
+def _preamble_key(db: Db, conversation: int, body: bytes) -> int | None:
     newest = db.execute(
-        "SELECT key, body FROM frames WHERE conversation = ? ORDER BY key DESC LIMIT 1", (conversation,)
+        "SELECT key, body FROM preambles WHERE conversation = ? ORDER BY key DESC LIMIT 1", (conversation,)
     ).fetchone()
     if newest and newest[1] == body:
         return int(newest[0])
-    return db.execute("INSERT INTO frames (conversation, body) VALUES (?, ?)", (conversation, body)).lastrowid
+    return db.execute("INSERT INTO preambles (conversation, body) VALUES (?, ?)", (conversation, body)).lastrowid

@@ -1,5 +1,6 @@
 """Readies a backup to become the store, and carries over what a restore must not undo: spending and used ids."""
 
+import shutil
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from penny.errors import PennyError, Reason
 from penny.store import files, flags, ledger, versions
 from penny.store.connection import Db, connect
 
+_SPARE_BYTES = 2**20
 _Row = dict[str, Any]
 # What tells one hold from another in any copy of the store.
 _IDENTITY = ("request_id", "admitted_ms")
@@ -49,6 +51,10 @@ def stage(backup: Path, store: Path, *, validate_only: bool) -> Contents:
             versions.migrate(db, version)
             query = "SELECT count(*), total(turn_count), max(updated_ms) FROM conversations WHERE NOT is_draft"
             contents = Contents(*(int(figure or 0) for figure in db.execute(query).fetchone()))
+        # For the new store's log and the ledger's newer rows, which are written only once there is no way back.
+        needed = _SPARE_BYTES + (store.stat().st_size // 4 if store.exists() else 0)
+        if shutil.disk_usage(store.parent).free < needed:
+            raise ValueError(f"beside its copy, {needed / 2**20:.0f} MiB must be free in {store.parent}")
         if not validate_only:
             draft.rename(files.incoming_path(store))
         return contents
@@ -72,6 +78,8 @@ def carry_over(db: Db, store: Path) -> Carried:
             kept = _Salvage(path)
             carried.micros += _carry_ledger(db, kept)
             carried.request_ids += _carry_request_ids(db, kept)
+            if path.name.endswith(files.REMNANT):
+                kept.damage = "another program wrote over that store while it was in use"
             if kept.damage:
                 carried.gaps.append(
                     f"{path} could not all be read ({kept.damage}), so some or all of the spending and request ids "
@@ -106,7 +114,7 @@ def _carry_ledger(db: Db, kept: _Salvage) -> int:
     scopes = {row["key"]: row["body"] for row in kept.rows("scopes")}
     entries = defaultdict(list)
     for entry in kept.rows("entries"):
-        entries[entry["hold"]].append(entry)
+        entries[entry["hold"]].append({"stage": entry.get("step")} | entry)  # Its name in format 1.
     known = {tuple(identity): key for key, *identity in db.execute(f"SELECT key, {', '.join(_IDENTITY)} FROM holds")}
     for hold in kept.rows("holds"):
         old_key, key = hold.pop("key"), known.get(tuple(hold.get(name) for name in _IDENTITY))
@@ -114,13 +122,14 @@ def _carry_ledger(db: Db, kept: _Salvage) -> int:
             hold["scope"] = ledger.scope_key(db, scopes.get(hold.get("scope"), "{}"))
             key = _insert(db, kept, "holds", hold)
         for entry in entries[old_key] if key else ():
-            if entry["step"] == 1 or db.execute("SELECT 1 FROM unresolved_holds WHERE hold = ?", (key,)).fetchone():
+            if entry["stage"] == 1 or db.execute("SELECT 1 FROM unresolved_holds WHERE hold = ?", (key,)).fetchone():
                 _insert(db, kept, "entries", entry | {"hold": key})
     # No turn is left to end these, so their cost is unknown.
     db.execute(
-        """INSERT INTO entries (hold, step, kind, charged_micros, at_ms, estimate_micros)
+        """INSERT INTO entries (hold, stage, kind, charged_micros, at_ms, estimate_micros)
         SELECT key, 1, iif(micros, 'unresolved', 'settled'), 0, admitted_ms, micros FROM holds
-        WHERE key NOT IN (SELECT hold FROM entries) AND key NOT IN (SELECT hold FROM turns WHERE state = 1)"""
+        WHERE key NOT IN (SELECT hold FROM entries)
+        AND key NOT IN (SELECT hold FROM steps WHERE outcome IS NULL AND hold)"""
     )
     for overrun in kept.rows("overruns"):
         ledger.note_overrun(db, **overrun)

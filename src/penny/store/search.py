@@ -19,8 +19,12 @@ def titled(db: Db, terms: Sequence[str]) -> list[Conversation]:
         ["origin IS NOT NULL AND ancestors = ''", *["instr(' ' || lower(title), ' ' || ?)"] * len(terms)]
     )
     found = conversations.select(db, f"{condition} ORDER BY updated_ms DESC LIMIT {_MAX_TITLES}", *terms)
-    openings = (turns.between(db, each.key, 1, 1) for each in found)
-    return [c for c, first in zip(found, openings, strict=True) if all(c.title != title_of(t.text) for t in first)]
+    return [each for each in found if not _is_titled_by_opening(db, each)]
+
+
+def _is_titled_by_opening(db: Db, conversation: Conversation) -> bool:
+    opening = turns.between(db, conversation.key, 1, 1)
+    return any(conversation.title == title_of(turns.content(db, turn).question_text) for turn in opening)
 
 
 def best_passages(
@@ -39,4 +43,5 @@ def best_passages(
         (" ".join(map(match_expression, terms)), *keys, limit, start),
     )
     spans = [(key, Span._make(span)) for key, *span in rows]
-    return [(key, span, StoredHistory(db, Conversation(key=key)).read(span)) for key, span in spans]
+    histories = {key: StoredHistory(db, Conversation(key=key)) for key, _ in spans}
+    return [(key, span, histories[key].read(span)) for key, span in spans]

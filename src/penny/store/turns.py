@@ -1,93 +1,92 @@
-"""Turns, their request ids, and the deltas of those that are running."""
+"""Turns with their steps and parts, their request ids, and the deltas of those that are running."""
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
+from typing import Any, NamedTuple
 
-from penny.context.history import Exchange
+import msgspec
+
+from penny.context.history import exchange_chars
 from penny.errors import PennyError, Reason
 from penny.ids import abbreviates
-from penny.model.events import Delta, Packed
+from penny.model.events import Accepted, Outcome, State
+from penny.model.parts import Output, Part, Reasoning, Text, as_text
+from penny.model.steps import Action, Step
 from penny.store.connection import Db, insert_rows
 from penny.text import is_blank
-from penny.v1 import assistant_pb2 as pb
 
-NO_CUTS = Packed.of([]).cuts
+# A step's or part's key is its turn's, shifted by this, plus its place.
+_SHIFT = 20
+_KINDS: dict[str, type[Part]] = {"text": Text, "reasoning": Reasoning}
+_KIND_NAMES = {kind: name for name, kind in _KINDS.items()}
+_ACCEPTED, _OUTCOME = msgspec.msgpack.Decoder(Accepted), msgspec.msgpack.Decoder(Outcome)
 
 
 class Turn(NamedTuple):
+    """All of a turn but its steps and texts."""
+
     conversation: int
     number: int
-    text: str
     created_ms: int
     profile: str = ""
     model: str = ""
-    state: pb.State.ValueType = pb.RUNNING
+    state: State = State.RUNNING
     request_id: str | None = None
     replaced: bool = False
-    hold: int | None = None
     first_attempt: int | None = None
     json_schema: str = ""
+    question_chars: int = 0
+    # Zero if the answer is blank.
+    answer_chars: int = 0
+    reasoning_chars: int = 0
     fingerprint: bytes | None = None
-    accepted: bytes | None = None
-    outcome: bytes | None = None
-    frame: int | None = None
+    accepted: Accepted | None = None
+    outcome: Outcome | None = None
+    preamble: int | None = None
     recipe: bytes | None = None
-    cuts: bytes = NO_CUTS
-    answer: str = ""
-    reasoning: str = ""
+    # Zero until it is stored.
     key: int = 0
 
     @property
-    def packed(self) -> Packed:
-        return Packed(self.answer, self.reasoning, self.cuts)
-
-    @property
-    def exchange(self) -> Exchange | None:
-        """None if the turn is left out of context."""
-        if self.replaced or is_blank(self.answer):
-            return None
-        return Exchange.of(self.number, self.text, self.answer, self.state)
+    def context_chars(self) -> int:
+        """Zero if the turn is left out of context."""
+        is_left_out = self.replaced or not self.answer_chars
+        return 0 if is_left_out else exchange_chars(self.question_chars, self.answer_chars, self.state)
 
     @property
     def merit(self) -> tuple[int, int]:
         """A retry replaces an answer of no more merit. Among answers that were cut short, the longer is better."""
-        if self.state == pb.COMPLETED:
+        if self.state == State.COMPLETED:
             return 2, 0
-        return self.state == pb.TRUNCATED, len(self.answer)
+        return self.state == State.TRUNCATED, self.answer_chars
 
-    def message(self, *, for_archive: bool = False) -> pb.Turn:
-        message = pb.Turn(
-            number=self.number,
-            request_id=self.request_id or "",
-            text=self.text,
-            answer=self.answer,
-            reasoning=self.reasoning,
-            state=self.state,
-            outcome=None if self.outcome is None else pb.Outcome.FromString(self.outcome),
-            profile=self.profile,
-            model=self.model,
-            created_at_ms=self.created_ms,
-            replaced=self.replaced,
-            first_attempt=self.first_attempt or 0,
-            json_schema=self.json_schema,
+    def with_output(self, output: Output) -> "Turn":
+        return self._replace(
+            answer_chars=self.answer_chars + (0 if is_blank(output.answer) else len(output.answer)),
+            reasoning_chars=self.reasoning_chars + len(output.reasoning),
         )
-        if for_archive and self.accepted:
-            message.replay.accepted.ParseFromString(self.accepted)
-            message.replay.fingerprint = (self.fingerprint or b"").hex()
-            message.replay.cuts.extend(self.packed.lengths())
-        return message
 
 
+class Content(NamedTuple):
+    question: tuple[Text, ...]
+    answer: str
+    reasoning: str
+
+    @property
+    def question_text(self) -> str:
+        return as_text(self.question)
+
+
+_COLUMNS = [name for name in Turn._fields if name != "key"]
 _SELECT = f"SELECT {', '.join(Turn._fields)} FROM turns"
-_INSERT = f"INSERT INTO turns ({', '.join(Turn._fields[:-1])}) VALUES ({', '.join('?' * len(Turn._fields[:-1]))})"
+_INSERT = f"INSERT INTO turns ({', '.join(_COLUMNS)}) VALUES (:{', :'.join(_COLUMNS)})"
+# Joins a turn to its parts, or to its steps.
+_OWN = f"BETWEEN turns.key << {_SHIFT} AND (turns.key + 1 << {_SHIFT}) - 1"
 
 
-def select(db: Db, condition: str, *values: object) -> Iterable[Turn]:
-    return map(Turn._make, db.execute(f"{_SELECT} WHERE {condition}", values))
-
-
-def insert(db: Db, turn: Turn) -> Turn:
-    return turn._replace(key=db.execute(_INSERT, turn[:-1]).lastrowid or 0)
+def select(db: Db, condition: str, *values: object) -> Iterator[Turn]:
+    return map(_turn, db.execute(f"{_SELECT} WHERE {condition}", values))
 
 
 def by_number(db: Db, conversation: int, number: int) -> Turn:
@@ -96,45 +95,40 @@ def by_number(db: Db, conversation: int, number: int) -> Turn:
     raise PennyError(Reason.NOT_FOUND, f"the conversation has no turn {number}. See `penny show`.")
 
 
-def between(db: Db, conversation: int, first: int, last: int) -> Iterable[Turn]:
+def between(db: Db, conversation: int, first: int, last: int) -> Iterator[Turn]:
     return select(db, "conversation = ? AND number BETWEEN ? AND ? ORDER BY number", conversation, first, last)
 
 
-def prompts_before(db: Db, key: int, max_chars: int, limit: int) -> list[tuple[int, str]]:
-    """What was asked here, with each turn's key, newest first."""
-    query = "SELECT key, text FROM turns WHERE key < ? AND hold IS NOT NULL AND length(text) <= ? ORDER BY key DESC"
-    return db.execute(f"{query} LIMIT ?", (key, max_chars, limit)).fetchall()
-
-
-def is_stored(db: Db, request_id: str) -> bool:
-    return db.execute("SELECT 1 FROM turns WHERE request_id = ?", (request_id,)).fetchone() is not None
-
-
 def standing_attempts(db: Db, conversation: int, first_attempt: int) -> list[Turn]:
-    """The finished attempts at one question that no retry has replaced. At most one has an answer."""
+    """The finished attempts at one question that no other has replaced. At most one has an answer."""
     condition = "conversation = ?1 AND number >= ?2 AND ?2 IN (number, first_attempt) AND state != 1 AND NOT replaced"
     return list(select(db, condition, conversation, first_attempt))
-
-
-def count_running(db: Db) -> int:
-    return int(db.execute("SELECT count(*) FROM turns WHERE state = 1").fetchone()[0])
 
 
 def running(db: Db) -> list[Turn]:
     return list(select(db, "state = 1"))
 
 
+def count_running(db: Db) -> int:
+    return int(db.execute("SELECT count(*) FROM turns WHERE state = 1").fetchone()[0])
+
+
+def is_stored(db: Db, request_id: str) -> bool:
+    return db.execute("SELECT 1 FROM turns WHERE request_id = ?", (request_id,)).fetchone() is not None
+
+
 def find(db: Db, request_id: str) -> Turn | None:
     """None if the id is free. A deleted id is neither found nor free."""
-    for turn in select(db, "request_id = ?", request_id):
-        return turn
-    if db.execute("SELECT 1 FROM deleted_requests WHERE request_id = ?", (request_id,)).fetchone():
+    key, is_used_up = db.execute(
+        "SELECT (SELECT key FROM turns WHERE request_id = ?1), ?1 IN deleted_requests", (request_id,)
+    ).fetchone()
+    if key is None and is_used_up:
         raise PennyError(
             Reason.NOT_FOUND,
             f"request '{request_id}' was deleted with its conversation, or is newer than a restored backup. Its id "
             "stays used up.",
         )
-    return None
+    return None if key is None else next(select(db, "key = ?", key))
 
 
 def require(db: Db, request_id: str) -> Turn:
@@ -154,22 +148,179 @@ def locate(db: Db, typed: str) -> Turn:
     return require(db, matches[0] if matches else typed)
 
 
-def append_deltas(db: Db, rows: Sequence[tuple[int, int, bool, str]]) -> None:
-    """Each row is a turn's key, a seq, whether it is reasoning, and the text."""
-    insert_rows(db, "deltas", rows)
+def content(db: Db, turn: Turn) -> Content:
+    """For a running turn, with what it has streamed so far."""
+    rows = db.execute("SELECT step, kind, source, text FROM parts WHERE key BETWEEN ? AND ?", _range(turn)).fetchall()
+    if turn.state == State.RUNNING:
+        rows += db.execute("SELECT 1, kind, '', text FROM deltas WHERE turn = ? ORDER BY seq", (turn.key,))
+    return _content(rows)
 
 
-def stored_deltas(db: Db, turn: int) -> list[Delta]:
-    rows = db.execute("SELECT is_reasoning, text FROM deltas WHERE turn = ? ORDER BY seq", (turn,))
-    return [Delta(bool(is_reasoning), text) for is_reasoning, text in rows]
-
-
-def finish(db: Db, turn: Turn, packed: Packed, outcome: pb.Outcome) -> Turn:
-    """A trigger refuses a second outcome."""
-    turn = turn._replace(state=outcome.state, outcome=outcome.SerializeToString(), **packed._asdict())
-    db.execute(
-        "UPDATE turns SET state = ?, outcome = ?, answer = ?, reasoning = ?, cuts = ? WHERE key = ?",
-        (turn.state, turn.outcome, *packed, turn.key),
+def dialogue(db: Db, condition: str, *values: object) -> Iterator[tuple[int, State, Content]]:
+    """The number, state and content of each turn, without reasoning. The condition must order the turns."""
+    rows = db.execute(
+        f"SELECT number, state, step, kind, source, text FROM turns CROSS JOIN parts ON parts.key {_OWN} "
+        f"WHERE kind = 'text' AND {condition}, parts.key",
+        values,
     )
-    db.execute("DELETE FROM deltas WHERE turn = ?", (turn.key,))
+    for (number, state), own in groupby(rows, itemgetter(0, 1)):
+        yield number, state, _content([row[2:] for row in own])
+
+
+def output(db: Db, turn: Turn) -> Output:
+    found = content(db, turn)
+    return Output(found.answer, found.reasoning, cuts(db, turn))
+
+
+def cuts(db: Db, turn: Turn) -> list[int]:
+    rows = db.execute("SELECT cuts FROM steps WHERE key BETWEEN ? AND ?", _range(turn))
+    return [cut for (packed,) in rows for cut in msgspec.msgpack.decode(packed)]
+
+
+def steps(db: Db, turn: Turn) -> list[Step]:
+    rows = db.execute("SELECT key - ?1, action, hold, outcome FROM steps WHERE key BETWEEN ?1 AND ?2", _range(turn))
+    return [
+        Step(number, Action(action), hold, ended and _OUTCOME.decode(ended)) for number, action, hold, ended in rows
+    ]
+
+
+def questions_before(db: Db, key: int, max_chars: int, limit: int) -> list[tuple[int, str]]:
+    """What was typed here, with each turn's key, newest first."""
+    rows = db.execute(
+        f"""SELECT turns.key, text FROM turns CROSS JOIN parts ON parts.key {_OWN}
+        WHERE turns.key < ? AND recipe IS NOT NULL AND step = 0 AND source = '' AND length(text) BETWEEN 1 AND ?
+        ORDER BY turns.key DESC LIMIT ?""",
+        (key, max_chars, limit),
+    )
+    return rows.fetchall()
+
+
+def cost_micros(db: Db, conversation: int) -> int:
+    (micros,) = db.execute(
+        f"SELECT sum(charged_micros) FROM turns CROSS JOIN steps ON steps.key {_OWN} CROSS JOIN entries USING (hold) "
+        "WHERE conversation = ?",
+        (conversation,),
+    ).fetchone()
+    return int(micros or 0)
+
+
+def insert(db: Db, turn: Turn, question: Sequence[Text]) -> Turn:
+    turn = _insert_row(db, turn)
+    first = turn.key << _SHIFT
+    insert_rows(
+        db, "parts", [(first + place, 0, "text", part.source, part.text) for place, part in enumerate(question)]
+    )
     return turn
+
+
+def insert_ended(db: Db, turn: Turn, question: Sequence[Text], written: Output) -> Turn:
+    """One that ran elsewhere, as a single step with no hold."""
+    turn, step = insert(db, turn, question), Step(1, Action.CALL_MODEL, outcome=turn.outcome)
+    begin_step(db, turn, step)
+    end_step(db, turn, step, written)
+    return turn
+
+
+def copy(db: Db, original: Turn, as_turn: Turn) -> Turn:
+    """With its steps and parts. Holds stay with the original."""
+    turn = _insert_row(db, as_turn)
+    values = (turn.key - original.key << _SHIFT, *_range(original))
+    db.execute(
+        "INSERT INTO steps SELECT key + ?, action, NULL, outcome, cuts FROM steps WHERE key BETWEEN ? AND ?", values
+    )
+    db.execute(
+        "INSERT INTO parts SELECT key + ?, step, kind, source, text FROM parts WHERE key BETWEEN ? AND ?", values
+    )
+    return turn
+
+
+def begin_step(db: Db, turn: Turn, step: Step) -> None:
+    query = "INSERT INTO steps (key, action, hold) VALUES (?, ?, ?)"
+    db.execute(query, ((turn.key << _SHIFT) + step.number, step.action.value, step.hold))
+
+
+def end_step(db: Db, turn: Turn, step: Step, written: Output) -> None:
+    """A trigger refuses a second outcome."""
+    first, last = _range(turn)
+    db.execute(
+        "UPDATE steps SET outcome = ?, cuts = ? WHERE key = ?",
+        (msgspec.msgpack.encode(step.outcome), msgspec.msgpack.encode(written.cuts), first + step.number),
+    )
+    for kind, text in (("reasoning", written.reasoning), ("text", written.answer)):
+        if text:
+            db.execute(
+                "INSERT INTO parts VALUES ((SELECT max(key) + 1 FROM parts WHERE key <= ?), ?, ?, '', ?)",
+                (last, step.number, kind, text),
+            )
+
+
+def finish(db: Db, turn: Turn, outcome: Outcome) -> Turn:
+    """A trigger refuses a second outcome."""
+    turn = turn._replace(state=outcome.ending.state, outcome=outcome)
+    db.execute(
+        "UPDATE turns SET state = ?, outcome = ?, answer_chars = ?, reasoning_chars = ? WHERE key = ?",
+        (turn.state.value, msgspec.msgpack.encode(outcome), turn.answer_chars, turn.reasoning_chars, turn.key),
+    )
+    return turn
+
+
+def save_sizes(db: Db, turn: Turn) -> None:
+    """For a turn that goes on after a step."""
+    query = "UPDATE turns SET answer_chars = ?, reasoning_chars = ? WHERE key = ?"
+    db.execute(query, (turn.answer_chars, turn.reasoning_chars, turn.key))
+
+
+def mark_replaced(db: Db, turn: Turn) -> Turn:
+    db.execute("UPDATE turns SET replaced = 1 WHERE key = ?", (turn.key,))
+    return turn._replace(replaced=True)
+
+
+def append_deltas(db: Db, deltas: Iterable[tuple[int, int, Part]]) -> None:
+    """Each comes with its turn's key and its seq."""
+    insert_rows(db, "deltas", [(turn, seq, _KIND_NAMES[type(delta)], delta.text) for turn, seq, delta in deltas])
+
+
+def stored_deltas(db: Db, turn: Turn) -> list[Part]:
+    rows = db.execute("SELECT kind, text FROM deltas WHERE turn = ? ORDER BY seq", (turn.key,))
+    return [_KINDS[kind](text) for kind, text in rows]
+
+
+def drop_deltas(db: Db, turn: Turn) -> None:
+    db.execute("DELETE FROM deltas WHERE turn = ?", (turn.key,))
+
+
+def erase(db: Db, conversation: int) -> None:
+    for table in ("steps", "parts"):
+        own = f"SELECT own.key FROM turns CROSS JOIN {table} own ON own.key {_OWN} WHERE conversation = ?"
+        db.execute(f"DELETE FROM {table} WHERE key IN ({own})", (conversation,))
+    db.execute("DELETE FROM deltas WHERE turn IN (SELECT key FROM turns WHERE conversation = ?)", (conversation,))
+    db.execute("DELETE FROM turns WHERE conversation = ?", (conversation,))
+
+
+def _range(turn: Turn) -> tuple[int, int]:
+    return turn.key << _SHIFT, (turn.key + 1 << _SHIFT) - 1
+
+
+def _insert_row(db: Db, turn: Turn) -> Turn:
+    row = turn._asdict()
+    for name in ("accepted", "outcome"):
+        row[name] = row[name] and msgspec.msgpack.encode(row[name])
+    return turn._replace(key=db.execute(_INSERT, row).lastrowid or 0)
+
+
+def _turn(row: Sequence[Any]) -> Turn:
+    stored: Any = Turn._make(row)
+    turn: Turn = stored._replace(
+        state=State(stored.state),
+        accepted=stored.accepted and _ACCEPTED.decode(stored.accepted),
+        outcome=stored.outcome and _OUTCOME.decode(stored.outcome),
+    )
+    return turn
+
+
+def _content(rows: Sequence[Sequence[Any]]) -> Content:
+    return Content(
+        question=tuple([Text(text, source) for step, _, source, text in rows if not step]),
+        answer="".join([text for step, kind, _, text in rows if step and kind == "text"]),
+        reasoning="".join([text for _, kind, _, text in rows if kind == "reasoning"]),
+    )

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from penny.errors import PennyError, Reason
 from penny.paths import replace_private_file
+from penny.store import format_1
 from penny.store.connection import Db, connect, corrupt_store
 
 APPLICATION_ID = int.from_bytes(b"Pnny")
@@ -77,19 +78,24 @@ def find_damage(db: Db, *, thorough: bool = False) -> str | None:
 
 
 def migrate(db: Db, version: int, backup: Path | None = None) -> None:
-    """All the steps are one transaction, so a failure leaves a store that the older Penny still opens."""
+    """All the migrations are one transaction, so a failure leaves a store that the older Penny still opens."""
     if version == len(MIGRATIONS):
         return
     if version and backup:
         copy_store(db, backup)
-    steps = "\n".join(step.read_text(encoding="utf-8") for step in MIGRATIONS[version:])
+    for name, function in format_1.SQL_FUNCTIONS.items():
+        db.create_function(name, 1, function)
+    script = "\n".join(migration.read_text(encoding="utf-8") for migration in MIGRATIONS[version:])
     try:
         db.executescript(
-            f"BEGIN IMMEDIATE;\n{steps}\n"
+            f"BEGIN IMMEDIATE;\n{script}\n"
             f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {len(MIGRATIONS)}; COMMIT;"
         )
     finally:
         db.rollback()
+    if version:
+        with suppress(sqlite3.OperationalError):  # It only gives back the room of the old tables.
+            db.execute("VACUUM")
 
 
 def backup_path(path: Path, label: str) -> Path:

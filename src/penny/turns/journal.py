@@ -1,23 +1,29 @@
-"""Stores what running turns produce, and only then shows it to their followers."""
+"""Stores what running turns do, and only then shows it to their followers."""
 
 import asyncio
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from functools import partial
 from itertools import groupby
-from operator import itemgetter
+from typing import NamedTuple
 
 import structlog
 
+from penny.budget.charges import Report, charge
+from penny.budget.pricing import estimate_micros
 from penny.errors import PennyError, Reason
 from penny.limits import MAX_DELTA_CHARS
-from penny.model.events import Delta, failed
-from penny.store import turns
-from penny.store.database import Database
-from penny.turns.feed import LiveExecution
-from penny.turns.settlement import Conclusion, settle
+from penny.model.events import CRASHED, Ending, Outcome, failed
+from penny.model.parts import Output, Part
+from penny.model.steps import Finish, Policy, Step, next_action, turn_outcome
+from penny.store import conversations, history, ledger, turns
+from penny.store.connection import Db
+from penny.store.ledger import Hold
+from penny.store.turns import Turn
+from penny.turns.admit import Admitted
+from penny.turns.feed import LiveFeed
+from penny.turns.resources import Resources
 
-RETRY_OUTCOME_S = 0.5
+RETRY_S = 0.5
 # Sending an event costs more than committing it. With a crowd of streams, commits wait for the events of the last one
 # to go out; otherwise they would make ever more small events, and followers would fall ever further behind.
 _CROWD, _SEND_S = 16, 0.00012
@@ -25,111 +31,177 @@ _CROWD, _SEND_S = 16, 0.00012
 log = structlog.get_logger()
 
 
-@dataclass(slots=True)
-class _Unwritten:
-    pieces: list[tuple[bool, str]] = field(default_factory=list)
-    conclusion: Conclusion | None = None
+class StepResult(NamedTuple):
+    """What performing a step came to. The report is of a step that has a hold."""
+
+    ending: Ending
+    report: Report = Report()
+
+
+class Progress(NamedTuple):
+    """A turn as it is stored. Its last step is the running one, unless the turn has ended."""
+
+    turn: Turn
+    steps: Sequence[Step]
+    # The running step's.
+    hold: Hold | None
+
+
+class RunningTurn:
+    def __init__(self, admitted: Admitted) -> None:
+        self.progress = Progress(admitted.turn, [admitted.step], admitted.hold)
+        self.call = admitted.call
+        self.feed = LiveFeed(admitted.accepted)
+        # How many of the feed's deltas belong to steps that have ended.
+        self.packed_deltas = 0
+        # Set once a write is lost. Later text would leave a gap, so it is dropped, and the turn fails.
+        self.fault: PennyError | None = None
+        # Why it must end early, and the task to cancel while that is performing a step.
+        self.interruption: Ending | None = None
+        self.performer: asyncio.Task[None] | None = None
+
+    def interrupt(self, ending: Ending) -> None:
+        """The first reason wins, and a last step that has already ended keeps its own."""
+        if self.interruption is None:
+            self.interruption = ending
+            if self.performer:
+                self.performer.cancel()
 
 
 class Journal:
     """Whatever arrives during a commit goes into the next, merged into one event for each turn."""
 
-    def __init__(self, database: Database, on_ended: Callable[[LiveExecution], None]) -> None:
-        self._database = database
-        self._on_ended = on_ended
-        self._unwritten: dict[LiveExecution, _Unwritten] = {}
-        # Turns that lost a write. Later text would leave a gap, so it is dropped, and they end FAILED.
-        self._broken: dict[LiveExecution, PennyError] = {}
+    def __init__(self, resources: Resources) -> None:
+        self._resources = resources
+        self._unwritten: dict[RunningTurn, list[Part]] = {}
+        self._being_written: dict[RunningTurn, asyncio.Future[None]] = {}
         self._flusher: asyncio.Task[None] | None = None
 
-    def add(self, execution: LiveExecution, is_reasoning: bool, text: str) -> None:
-        self._entry(execution).pieces.append((is_reasoning, text))
+    def add(self, running: RunningTurn, delta: Part) -> None:
+        self._unwritten.setdefault(running, []).append(delta)
+        if self._flusher is None:
+            self._flusher = asyncio.create_task(self._flush())
 
-    def conclude(self, execution: LiveExecution, conclusion: Conclusion) -> None:
-        self._entry(execution).conclusion = conclusion
-
-    def _entry(self, execution: LiveExecution) -> _Unwritten:
-        entry = self._unwritten.get(execution)
-        if entry is None:
-            entry = self._unwritten[execution] = _Unwritten()
-            if self._flusher is None:
-                self._flusher = asyncio.create_task(self._flush())
-        return entry
+    async def advance(self, running: RunningTurn, result: StepResult) -> Step | None:
+        """End the running step, and store the next or the turn's outcome. It waits out a full disk."""
+        unwritten = _merged(self._unwritten.pop(running, []))
+        if earlier := self._being_written.get(running):
+            await asyncio.wait([earlier])
+        now_ms = self._resources.now_ms()
+        while True:
+            if fault := running.fault:
+                unwritten, result = [], result._replace(ending=failed(fault.reason, fault.message))
+            stored = running.feed.deltas[running.packed_deltas :]
+            job = partial(_advance, running.progress, result, stored, unwritten, now_ms)
+            try:
+                running.progress = await self._resources.database.write(job)
+                break
+            except Exception as error:
+                if fault:
+                    running.feed.report_fault(fault)
+                    await asyncio.sleep(RETRY_S)
+                else:
+                    _note_lost_write(running, error)
+        turn, steps, _ = running.progress
+        running.feed.publish(unwritten, turn.outcome)
+        running.packed_deltas = len(running.feed.deltas)
+        if turn.outcome is None:
+            return steps[-1]
+        self._resources.indexer.wake()
+        return None
 
     async def _flush(self) -> None:
         while self._unwritten:
-            group, self._unwritten = self._unwritten, {}
-            going_on: dict[LiveExecution, list[Delta]] = {}
-            writes = []
-            for execution, entry in group.items():
-                deltas = [] if execution in self._broken else _merged(entry.pieces)
-                if entry.conclusion:
-                    writes.append(self._write_outcome(execution, deltas, entry.conclusion))
-                elif deltas:
-                    going_on[execution] = deltas
-            if going_on:
-                writes.append(self._write_deltas(going_on))
-            if writes:
-                await asyncio.wait(writes)
-            if len(going_on) >= _CROWD:
-                await asyncio.sleep(len(going_on) * _SEND_S)
+            group = {running: _merged(deltas) for running, deltas in self._unwritten.items() if not running.fault}
+            self._unwritten = {}
+            write = self._write_deltas(group)
+            self._being_written = dict.fromkeys(group, write)
+            await asyncio.wait([write])
+            self._being_written = {}
+            if len(group) >= _CROWD:
+                await asyncio.sleep(len(group) * _SEND_S)
         self._flusher = None
 
-    def _write_deltas(self, going_on: dict[LiveExecution, list[Delta]]) -> "asyncio.Future[object]":
-        def written(write: "asyncio.Future[object]") -> None:
-            for execution, deltas in going_on.items():
+    def _write_deltas(self, group: dict[RunningTurn, list[Part]]) -> "asyncio.Future[None]":
+        def written(write: "asyncio.Future[None]") -> None:
+            for running, deltas in group.items():
                 if error := write.exception():
-                    self._break(execution, error)
+                    _note_lost_write(running, error)
                 else:
-                    execution.publish(deltas)
+                    running.feed.publish(deltas)
 
-        rows = [
-            (execution.turn.key, seq, *delta)
-            for execution, deltas in going_on.items()
-            for seq, delta in enumerate(deltas, execution.last_seq + 1)
+        numbered = [
+            (running.progress.turn.key, seq, delta)
+            for running, deltas in group.items()
+            for seq, delta in enumerate(deltas, running.feed.last_seq + 1)
         ]
-        write: asyncio.Future[object] = self._database.write(partial(turns.append_deltas, rows=rows))
+        write = self._resources.database.write(partial(turns.append_deltas, deltas=numbered))
         write.add_done_callback(written)
         return write
 
-    def _write_outcome(
-        self, execution: LiveExecution, deltas: list[Delta], conclusion: Conclusion
-    ) -> "asyncio.Future[object]":
-        fault = self._broken.get(execution)
-        if fault:
-            conclusion = conclusion._replace(ending=failed(fault.reason, fault.message))
 
-        def written(_: object) -> None:
-            error = write.exception()
-            if error is None:
-                self._broken.pop(execution, None)
-                execution.publish(deltas, write.result())
-                self._on_ended(execution)
-            elif fault is None:
-                self._break(execution, error)
-                self.conclude(execution, conclusion)
-            else:
-                execution.report_fault(fault)
-                asyncio.get_running_loop().call_later(RETRY_OUTCOME_S, self.conclude, execution, conclusion)
-
-        everything = execution.deltas + deltas
-        write = self._database.write(lambda db: settle(db, execution.turn, execution.hold, everything, conclusion))
-        write.add_done_callback(written)
-        return write  # type: ignore[return-value]
-
-    def _break(self, execution: LiveExecution, error: BaseException) -> None:
-        log.error("write failed", request_id=execution.accepted.request_id, exc_info=error)
-        fault = error if isinstance(error, PennyError) else None
-        self._broken[execution] = fault = fault or PennyError(
-            Reason.STORE_FAULT,
-            f"the answer could not be stored ({type(error).__name__}). See `penny daemon logs`.",
-        )
-        execution.interrupt(failed(fault.reason, fault.message))
+def recover(db: Db, now_ms: int) -> list[Turn]:
+    """End the turns that a dead daemon left running. Nothing is performed, and no next step is asked for."""
+    abandoned = turns.running(db)
+    for turn in abandoned:
+        steps = turns.steps(db, turn)
+        progress = Progress(turn, steps, ledger.get_hold(db, steps[-1].hold) if steps[-1].hold else None)
+        progress = _end_step(db, progress, StepResult(CRASHED), turns.stored_deltas(db, turn), [], now_ms)
+        _finish(db, progress, CRASHED, duration_ms=None)
+    return abandoned
 
 
-def _merged(pieces: list[tuple[bool, str]]) -> list[Delta]:
-    deltas = []
-    for is_reasoning, run in groupby(pieces, key=itemgetter(0)):
-        text = "".join([piece for _, piece in run])
-        deltas += [Delta(is_reasoning, text[i : i + MAX_DELTA_CHARS]) for i in range(0, len(text), MAX_DELTA_CHARS)]
-    return deltas
+def _advance(
+    progress: Progress, result: StepResult, stored: list[Part], unwritten: list[Part], now_ms: int, db: Db
+) -> Progress:
+    """One transaction, so that no crash can fall between a step's end and what follows it."""
+    progress = _end_step(db, progress, result, stored, unwritten, now_ms)
+    turn, steps, _ = progress
+    action = next_action(steps, Policy(has_schema=bool(turn.json_schema)))
+    if isinstance(action, Finish):
+        return _finish(db, progress, action.ending, min(max(0, now_ms - turn.created_ms), 2**32 - 1))
+    step = Step(len(steps) + 1, action)
+    turns.begin_step(db, turn, step)
+    turns.save_sizes(db, turn)
+    return Progress(turn, [*steps, step], None)
+
+
+def _end_step(
+    db: Db, progress: Progress, result: StepResult, stored: list[Part], unwritten: list[Part], now_ms: int
+) -> Progress:
+    """Its deltas become its parts, and its hold is closed."""
+    turn, (*earlier, step), hold = progress
+    output, outcome = Output.of(stored + unwritten), Outcome(result.ending, cost_micros=0)
+    if hold:
+        charged, estimate = charge(result.report, hold.prices, hold.micros), None
+        if charged.micros is None:  # Made now, because the text may be deleted before the owner resolves the hold.
+            output_bytes = len(output.answer.encode()) + len(output.reasoning.encode())
+            estimate = min(hold.micros, estimate_micros(hold.prices, hold.prompt_bytes, output_bytes))
+        ledger.end_hold(db, step.hold, hold, charged, now_ms, estimate)
+        outcome = Outcome(result.ending, charged.usage, charged.micros, overrun=(charged.micros or 0) > hold.micros)
+    step = step._replace(outcome=outcome)
+    if stored:
+        turns.drop_deltas(db, turn)
+    turns.end_step(db, turn, step, output)
+    return Progress(turn.with_output(output), [*earlier, step], None)
+
+
+def _finish(db: Db, progress: Progress, ending: Ending, duration_ms: int | None) -> Progress:
+    turn = turns.finish(db, progress.turn, turn_outcome(progress.steps, ending, duration_ms))
+    conversations.save(db, history.absorb(db, conversations.get(db, turn.conversation), turn))
+    return progress._replace(turn=turn)
+
+
+def _note_lost_write(running: RunningTurn, error: BaseException) -> None:
+    log.error("write failed", request_id=running.feed.accepted.request_id, exc_info=error)
+    cause = f"the answer could not be stored ({type(error).__name__}). See `penny daemon logs`."
+    running.fault = error if isinstance(error, PennyError) else PennyError(Reason.STORE_FAULT, cause)
+    running.interrupt(failed(running.fault.reason, running.fault.message))
+
+
+def _merged(deltas: list[Part]) -> list[Part]:
+    merged: list[Part] = []
+    for kind, run in groupby(deltas, key=type):
+        text = "".join([delta.text for delta in run])
+        merged += [kind(text[start : start + MAX_DELTA_CHARS]) for start in range(0, len(text), MAX_DELTA_CHARS)]
+    return merged

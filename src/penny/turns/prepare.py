@@ -1,39 +1,143 @@
-"""Works out a turn's conversation, profile, prompt and hold. Submit and PreviewContext share it."""
+"""Works out a turn's conversation, route, prompt and hold, on readers' snapshots. A preview is this and no more."""
 
+from functools import partial
 from typing import NamedTuple
 
 from penny.budget.pricing import text_token_bound, worst_case_micros
 from penny.config.loader import Config, Profile
-from penny.context.assemble import Prompt, Selection, Window, build_prompt
+from penny.context.assemble import Prompt, Window, build_prompt
 from penny.errors import PennyError, Reason
+from penny.model.parts import Text, as_text
+from penny.model.requests import Ask, Retry, TurnRequest
 from penny.providers.resolve.routes import Route, cuts_prompts
-from penny.store import conversations, pins, recipes
+from penny.store import conversations, pins, recipes, turns
 from penny.store.connection import Db
 from penny.store.conversations import Conversation
 from penny.store.history import StoredHistory
+from penny.store.pins import Pin
 from penny.store.turns import Turn
+from penny.turns.resources import Resources
+
+# A prompt within these is built on the event loop, in less time than a hop to a thread takes.
+_SMALL_CHARS, _SMALL_TURNS = 16_000, 16
+
+
+class Question(NamedTuple):
+    """What is asked, and where."""
+
+    # As it is stored now. A new one is not stored until its turn is admitted.
+    conversation: Conversation
+    pins: list[Pin]
+    parts: tuple[Text, ...]
+    json_schema: str
+    # None is the profile's.
+    system: str | None
+    # For a retry: the number of the first attempt, and the attempt that it leaves out of its own context.
+    first_attempt: int | None = None
+    replaces: Turn | None = None
 
 
 class Plan(NamedTuple):
+    question: Question
+    route: Route
     prompt: Prompt
     system: str
-    pin_ids: list[int]
+    prompt_bytes: int
     max_input_tokens: int
     hold_micros: int
     summarized_turns: int
 
 
-def choose_conversation(db: Db, id_or_name: str, continue_last: bool, caller: str) -> Conversation:
-    """A new one is not stored until its turn is admitted."""
-    if continue_last:
-        if id_or_name:
-            raise PennyError(Reason.INVALID_INPUT, "give a conversation or continue the last one, not both.")
-        return conversations.last_used(db, caller)[1]
+async def choose(resources: Resources, config: Config, request: TurnRequest) -> tuple[Question, Route]:
+    question = await resources.database.glance(partial(_question, config, request))
+    profile = _enabled_profile(config, request.profile or question.conversation.profile)
+    return question, await resources.providers.route(profile, resources.now_ms())
+
+
+async def plan_turn(resources: Resources, question: Question, route: Route) -> Plan:
+    conversation, database = question.conversation, resources.database
+    texts = question.system or "", *(part.text for part in question.parts), *(pin.text for pin in question.pins)
+    is_small = (
+        conversation.context_turns <= _SMALL_TURNS and sum(map(len, texts), conversation.context_chars) <= _SMALL_CHARS
+    )
+    read, job = database.glance if is_small else database.read, partial(_plan, question, route)
+    is_indexed = conversation.indexed_turns >= conversation.ended_turns
+    # Summary and recall need the index. History that is sent whole does not, so it need not wait.
+    might_be_whole = conversation.context_chars <= route.max_context_chars
+    if is_indexed or might_be_whole:
+        plan = await read(job)
+        if is_indexed or not plan.summarized_turns:
+            return plan
+    await resources.indexer.catch_up(conversation.key)
+    return await read(job)
+
+
+def find_conversation(db: Db, id_or_name: str) -> Conversation:
+    """An unknown name, or none, gives one that is not stored yet."""
     return (id_or_name and conversations.find(db, id_or_name)) or Conversation(name=id_or_name or None)
 
 
-def choose_profile(config: Config, name: str, conversation: Conversation) -> Profile:
-    profile = config.profile(name or conversation.profile)
+def system_text(system: str | None, profile: Profile) -> str:
+    chosen = profile.settings.system if system is None else system
+    return "" if chosen.isspace() else chosen
+
+
+def _question(config: Config, request: TurnRequest, db: Db) -> Question:
+    if isinstance(request.input, Retry):
+        return _repeated(db, config, request, request.input)
+    return _asked(db, request, request.input)
+
+
+def _asked(db: Db, request: TurnRequest, ask: Ask) -> Question:
+    if request.continue_last and request.conversation:
+        raise PennyError(Reason.INVALID_INPUT, "give a conversation or continue the last one, not both.")
+    if request.new_conversation_id and conversations.find(db, request.new_conversation_id):
+        raise PennyError(Reason.INVALID_INPUT, "new_conversation_id is taken.", field="new_conversation_id")
+    if request.continue_last:
+        conversation = conversations.last_used(db, request.caller)[1]
+    elif request.new_conversation_id:
+        conversation = Conversation(id=request.new_conversation_id)
+    else:
+        conversation = find_conversation(db, request.conversation)
+    system = conversation.system if request.system is None else request.system
+    return Question(conversation, pins.active(db, conversation.key), ask.parts, request.json_schema, system)
+
+
+def _repeated(db: Db, config: Config, request: TurnRequest, retry: Retry) -> Question:
+    if retry.request_id:
+        attempt = turns.require(db, retry.request_id)
+    elif request.continue_last:
+        attempt = turns.require(db, conversations.last_used(db, request.caller)[0])
+    else:
+        named = conversations.require(db, request.conversation)
+        attempt = turns.by_number(db, named.key, named.turn_count)
+    conversation = conversations.get(db, attempt.conversation)
+    if request.conversation not in ("", conversation.id, conversation.name):
+        raise PennyError(Reason.INVALID_INPUT, "a retry stays in its turn's conversation. Fork it first to move it.")
+    first = attempt.first_attempt or attempt.number
+    return Question(
+        conversation=conversation,
+        pins=pins.active(db, conversation.key),
+        parts=turns.content(db, attempt).question,
+        json_schema=request.json_schema or attempt.json_schema,
+        system=_system_of(db, config, attempt, conversation) if request.system is None else request.system,
+        first_attempt=first,
+        replaces=next(
+            (turn for turn in turns.standing_attempts(db, conversation.key, first) if turn.context_chars), None
+        ),
+    )
+
+
+def _system_of(db: Db, config: Config, attempt: Turn, conversation: Conversation) -> str | None:
+    """A forked or imported turn has no record of its prompt, so its profile's text stands in."""
+    if attempt.recipe:
+        return recipes.system_sent(db, attempt) or conversation.system
+    profile = config.profiles.get(attempt.profile)
+    return (profile and system_text(conversation.system, profile)) or conversation.system
+
+
+def _enabled_profile(config: Config, name: str) -> Profile:
+    profile = config.profile(name)
     if not profile.settings.enabled:
         raise PennyError(
             Reason.PROFILE_DISABLED,
@@ -44,42 +148,29 @@ def choose_profile(config: Config, name: str, conversation: Conversation) -> Pro
     return profile
 
 
-def plan_turn(
-    db: Db,
-    conversation: Conversation,
-    route: Route,
-    text: str,
-    json_schema: str = "",
-    leave_out: Turn | None = None,
-) -> Plan:
-    system = route.profile.settings.system if conversation.system is None else conversation.system
-    system = "" if system.isspace() else system
-    pinned = pins.active(db, conversation.key)
-    history = StoredHistory(db, conversation, leave_out)
-    window = None
+def _plan(question: Question, route: Route, db: Db) -> Plan:
+    settings, system = route.profile.settings, system_text(question.system, route.profile)
+    history, window = StoredHistory(db, question.conversation, question.replaces), None
     if route.window_tokens:
-        gauge = recipes.gauge(db, conversation.key, route.profile.settings.model, route.window_tokens)
+        gauge = recipes.gauge(db, question.conversation.key, settings.model, route.window_tokens)
         window = Window(route.window_tokens - route.max_output_tokens, gauge)
-    prompt = build_prompt(history, system, [pin.text for pin in pinned], text, route.max_context_chars, window)
-    if (
-        window
-        and cuts_prompts(route.profile)
-        and prompt.selection == Selection()
-        and prompt.estimated_tokens > window.tokens
-    ):
+    pinned = [pin.text for pin in question.pins]
+    prompt = build_prompt(history, system, pinned, as_text(question.parts), route.max_context_chars, window)
+    if window and prompt.fullness > 1 and cuts_prompts(route.profile):
         raise PennyError(
             Reason.INPUT_TOO_LARGE,
             f"this turn has about {prompt.estimated_tokens} tokens, and the server would silently cut what is past "
             f"{window.tokens}. Send less, or set context_tokens to the window that the model is loaded with.",
-            needed_chars=prompt.chars,
         )
-    extra_body = route.profile.settings.extra_body
-    input_tokens = prompt.token_bound + text_token_bound(json_schema + (str(extra_body) if extra_body else ""))
+    extras = question.json_schema + (str(settings.extra_body) if settings.extra_body else "")
+    input_tokens = prompt.token_bound + text_token_bound(extras)
     return Plan(
-        prompt,
-        system,
-        [pin.key for pin in pinned],
-        input_tokens,
-        worst_case_micros(route.prices, input_tokens, route.billable_output_tokens),
-        history.turns - len(prompt.selection.recent),
+        question=question,
+        route=route,
+        prompt=prompt,
+        system=system,
+        prompt_bytes=sum(len(message.text.encode()) for message in prompt.messages),
+        max_input_tokens=input_tokens,
+        hold_micros=worst_case_micros(route.prices, input_tokens, route.billable_output_tokens),
+        summarized_turns=history.turns - len(prompt.selection.recent),
     )

@@ -38,7 +38,7 @@ class _StateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_State.ValueType
     """The daemon died or shut down."""
 
 class State(_State, metaclass=_StateEnumTypeWrapper):
-    """How an execution stands. Every state but RUNNING is final."""
+    """How a turn stands. Every state but RUNNING is final."""
 
 STATE_UNSPECIFIED: State.ValueType  # 0
 RUNNING: State.ValueType  # 1
@@ -224,8 +224,8 @@ Global___StopRequest: _TypeAlias = StopRequest  # noqa: Y015
 
 @_typing.final
 class Event(_message.Message):
-    """One step of an execution, synced to disk before anyone receives it. Every stream of an
-    execution carries the same events: `accepted`, any `output` and `reasoning`, then `outcome`.
+    """One event of a turn, synced to disk before anyone receives it. Every stream of a
+    turn carries the same events: `accepted`, any `output` and `reasoning`, then `outcome`.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -436,7 +436,7 @@ Global___Usage: _TypeAlias = Usage  # noqa: Y015
 
 @_typing.final
 class Execution(_message.Message):
-    """A finished execution."""
+    """A finished turn."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -489,7 +489,7 @@ class PreviewContextRequest(_message.Message):
     system: _builtins.str
     continue_last: _builtins.bool
     request_id: _builtins.str
-    """Show what this execution sent instead. The other fields must then be empty."""
+    """Show what this turn sent instead. The other fields must then be empty."""
     @_builtins.property
     def attachments(self) -> _containers.RepeatedCompositeFieldContainer[Global___Attachment]: ...
     def __init__(

@@ -241,21 +241,21 @@ class AssistantServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Replay(self, request, context):
-        """Sends an execution's stored events, then its live ones. Never calls a provider.
+        """Sends a turn's stored events, then its live ones. Never calls a provider.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Stop(self, request, context):
-        """Stops a running turn and returns the execution as it really ended. Safe to repeat.
+        """Stops a running turn and returns the turn as it really ended. Safe to repeat.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def PreviewContext(self, request, context):
-        """Shows the prompt that Submit would send, or that a past execution sent. Costs nothing.
+        """Shows the prompt that Submit would send, or that a past turn sent. Costs nothing.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

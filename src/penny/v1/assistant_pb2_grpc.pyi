@@ -50,11 +50,11 @@ class AssistantStub:
     `penny-version`.
     """
     Replay: _grpc.UnaryStreamMultiCallable[_assistant_pb2.ReplayRequest, _assistant_pb2.Event]
-    """Sends an execution's stored events, then its live ones. Never calls a provider."""
+    """Sends a turn's stored events, then its live ones. Never calls a provider."""
     Stop: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.StopRequest, _assistant_pb2.Execution]
-    """Stops a running turn and returns the execution as it really ended. Safe to repeat."""
+    """Stops a running turn and returns the turn as it really ended. Safe to repeat."""
     PreviewContext: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.PreviewContextRequest, _assistant_pb2.PreviewContextResponse]
-    """Shows the prompt that Submit would send, or that a past execution sent. Costs nothing."""
+    """Shows the prompt that Submit would send, or that a past turn sent. Costs nothing."""
     Locate: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.LocateRequest, _assistant_pb2.LocateResponse]
     """Turns what a person typed (a prefix, a name, or nothing for "last used") into exact ids."""
     WatchDownload: _grpc.UnaryStreamMultiCallable[_assistant_pb2.WatchDownloadRequest, _assistant_pb2.DownloadProgress]
@@ -150,11 +150,11 @@ class AssistantAsyncStub(AssistantStub):
     `penny-version`.
     """
     Replay: _aio.UnaryStreamMultiCallable[_assistant_pb2.ReplayRequest, _assistant_pb2.Event]  # type: ignore[assignment]
-    """Sends an execution's stored events, then its live ones. Never calls a provider."""
+    """Sends a turn's stored events, then its live ones. Never calls a provider."""
     Stop: _aio.UnaryUnaryMultiCallable[_assistant_pb2.StopRequest, _assistant_pb2.Execution]  # type: ignore[assignment]
-    """Stops a running turn and returns the execution as it really ended. Safe to repeat."""
+    """Stops a running turn and returns the turn as it really ended. Safe to repeat."""
     PreviewContext: _aio.UnaryUnaryMultiCallable[_assistant_pb2.PreviewContextRequest, _assistant_pb2.PreviewContextResponse]  # type: ignore[assignment]
-    """Shows the prompt that Submit would send, or that a past execution sent. Costs nothing."""
+    """Shows the prompt that Submit would send, or that a past turn sent. Costs nothing."""
     Locate: _aio.UnaryUnaryMultiCallable[_assistant_pb2.LocateRequest, _assistant_pb2.LocateResponse]  # type: ignore[assignment]
     """Turns what a person typed (a prefix, a name, or nothing for "last used") into exact ids."""
     WatchDownload: _aio.UnaryStreamMultiCallable[_assistant_pb2.WatchDownloadRequest, _assistant_pb2.DownloadProgress]  # type: ignore[assignment]
@@ -259,7 +259,7 @@ class AssistantServicer(metaclass=_abc_1.ABCMeta):
         request: _assistant_pb2.ReplayRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_assistant_pb2.Event], _abc.AsyncIterator[_assistant_pb2.Event]]:
-        """Sends an execution's stored events, then its live ones. Never calls a provider."""
+        """Sends a turn's stored events, then its live ones. Never calls a provider."""
 
     @_abc_1.abstractmethod
     def Stop(
@@ -267,7 +267,7 @@ class AssistantServicer(metaclass=_abc_1.ABCMeta):
         request: _assistant_pb2.StopRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_assistant_pb2.Execution, _abc.Awaitable[_assistant_pb2.Execution]]:
-        """Stops a running turn and returns the execution as it really ended. Safe to repeat."""
+        """Stops a running turn and returns the turn as it really ended. Safe to repeat."""
 
     @_abc_1.abstractmethod
     def PreviewContext(
@@ -275,7 +275,7 @@ class AssistantServicer(metaclass=_abc_1.ABCMeta):
         request: _assistant_pb2.PreviewContextRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_assistant_pb2.PreviewContextResponse, _abc.Awaitable[_assistant_pb2.PreviewContextResponse]]:
-        """Shows the prompt that Submit would send, or that a past execution sent. Costs nothing."""
+        """Shows the prompt that Submit would send, or that a past turn sent. Costs nothing."""
 
     @_abc_1.abstractmethod
     def Locate(

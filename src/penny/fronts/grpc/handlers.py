@@ -1,7 +1,7 @@
 """Turns plain coroutines into gRPC handlers, and errors into statuses with a stable reason."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import grpc
 import structlog
@@ -28,25 +28,37 @@ class Stream(NamedTuple):
     metadata: tuple[tuple[str, str], ...] = ()
 
 
-# Takes the request and the caller's kind.
-Method = Callable[[Any, str], Awaitable[Message | Stream]]
+_Request = TypeVar("_Request", bound=Message)
+_Response = Awaitable[Message | Stream]
 
 
-def service_handler(methods: dict[str, Method]) -> grpc.GenericRpcHandler:
-    handlers = {}
-    for method in SERVICE.methods:
-        make: Any = (
-            grpc.unary_stream_rpc_method_handler if method.server_streaming else grpc.unary_unary_rpc_method_handler
-        )
-        handlers[method.name] = make(
-            _handler(method.name, methods[method.name]),
-            request_deserializer=getattr(pb, method.input_type.name).FromString,
-            response_serializer=getattr(pb, method.output_type.name).SerializeToString,
-        )
-    return grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)
+class Service:
+    def __init__(self) -> None:
+        self._methods: dict[str, Callable[[Any, str], _Response]] = {}
+
+    def add(self, request: type[_Request], method: Callable[[_Request], _Response]) -> None:
+        self.add_with_caller(request, lambda given, _: method(given))
+
+    def add_with_caller(self, request: type[_Request], method: Callable[[_Request, str], _Response]) -> None:
+        self._methods[request.__name__] = method
+
+    def handler(self) -> grpc.GenericRpcHandler:
+        handlers = {}
+        for rpc in SERVICE.methods:
+            make: Any = (
+                grpc.unary_stream_rpc_method_handler if rpc.server_streaming else grpc.unary_unary_rpc_method_handler
+            )
+            handlers[rpc.name] = make(
+                _handler(rpc.name, self._methods[rpc.input_type.name]),
+                request_deserializer=getattr(pb, rpc.input_type.name).FromString,
+                response_serializer=getattr(pb, rpc.output_type.name).SerializeToString,
+            )
+        return grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)
 
 
-def _handler(name: str, method: Method) -> Callable[[Message, _Context], Awaitable[Message | None]]:
+def _handler(
+    name: str, method: Callable[[Any, str], _Response]
+) -> Callable[[Message, _Context], Awaitable[Message | None]]:
     async def handle(request: Message, context: _Context) -> Message | None:
         try:
             response = await method(request, _caller(context))

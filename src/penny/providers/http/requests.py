@@ -1,6 +1,7 @@
 """Puts a protocol's request together with a profile's address, key and extras."""
 
 from collections.abc import AsyncIterator
+from functools import lru_cache
 
 import httpx
 import msgspec
@@ -8,15 +9,15 @@ import msgspec
 from penny import __version__
 from penny.config.loader import Profile
 from penny.providers.wire import anthropic, gemini, ollama, openai_chat, openai_responses
-from penny.providers.wire.decoding import Call, Json, Protocol
+from penny.providers.wire.decoding import Call, Json, Wire
 
-PROTOCOLS: dict[str, Protocol] = {
-    "openai": openai_chat.PROTOCOL,
-    "openai-responses": openai_responses.PROTOCOL,
-    "anthropic": anthropic.PROTOCOL,
-    "gemini": gemini.PROTOCOL,
-    "ollama": ollama.PROTOCOL,
-    "local": openai_chat.PROTOCOL,
+WIRES: dict[str, Wire] = {
+    "openai": openai_chat.WIRE,
+    "openai-responses": openai_responses.WIRE,
+    "anthropic": anthropic.WIRE,
+    "gemini": gemini.WIRE,
+    "ollama": ollama.WIRE,
+    "local": openai_chat.WIRE,
 }
 CONNECT_TIMEOUT_S = 15
 
@@ -35,27 +36,25 @@ class Body(httpx.AsyncByteStream):
 
 def generation_request(call: Call) -> tuple[httpx.Request, Body]:
     profile = call.route.profile
-    path, fields = PROTOCOLS[profile.settings.protocol].request(call)
+    path, fields = WIRES[profile.settings.protocol].request(call)
     body = Body(msgspec.json.encode(_merged(_merged(profile.preset.body, fields), profile.settings.extra_body)))
-    return build_request(profile, call.key, path, body), body
+    return build_request(profile, call.api_key, path, body), body
 
 
 def build_request(profile: Profile, key: str, path: str, body: Body | None = None) -> httpx.Request:
-    protocol = PROTOCOLS[profile.settings.protocol]
-    base, _, query = profile.base_url.partition("?")
-    address = base.rstrip("/").removesuffix(protocol.version_suffix) + path
-    url = httpx.URL(f"{address}{'&' if '?' in path else '?'}{query}" if query else address)
+    wire = WIRES[profile.settings.protocol]
+    url = _url(profile.base_url, wire.version_suffix, path)
     headers = {
         "host": url.netloc.decode(),
         "user-agent": f"penny/{__version__}",
         # A compressed body could unpack to any size.
         "accept-encoding": "identity",
-        **protocol.headers,
+        **wire.headers,
     }
     if body:
         headers |= {"content-type": "application/json", "content-length": str(len(body.content))}
     if key:
-        name = profile.preset.key_header or protocol.key_header
+        name = profile.preset.key_header or wire.key_header
         headers[name] = f"Bearer {key}" if name == "authorization" else key
     headers |= {name.lower(): value.strip() for name, value in profile.settings.extra_headers.items()}
     return httpx.Request(
@@ -65,6 +64,13 @@ def build_request(profile: Profile, key: str, path: str, body: Body | None = Non
         stream=body,
         extensions={"timeout": {"connect": CONNECT_TIMEOUT_S}},
     )
+
+
+@lru_cache
+def _url(base_url: str, version_suffix: str, path: str) -> httpx.URL:
+    base, _, query = base_url.partition("?")
+    address = base.rstrip("/").removesuffix(version_suffix) + path
+    return httpx.URL(f"{address}{'&' if '?' in path else '?'}{query}" if query else address)
 
 
 def _merged(under: Json, over: Json) -> Json:

@@ -18,6 +18,36 @@ COMMAND_TIMEOUT_S = 60
 MAX_KEY_CHARS = 8192
 
 
+class ApiKeys:
+    def __init__(self, folder: KeyFolder) -> None:
+        self._folder = folder
+        # Simultaneous turns share one run of a command, so a password manager prompts once.
+        self._commands: dict[tuple[str, str], asyncio.Task[str]] = {}
+
+    async def get(self, profile: Profile) -> str:
+        if profile.settings.api_key_command:
+            key = await self._from_command(profile)
+        else:
+            key = _stored_or_environment_key(profile, self._folder)
+        check_safe_to_send(profile, key)
+        return key
+
+    def forget(self, profile: Profile) -> None:
+        """After the provider rejects a key, the next turn runs the command again."""
+        self._commands.pop(_command(profile), None)
+
+    async def _from_command(self, profile: Profile) -> str:
+        run = self._commands.get(_command(profile))
+        if run is None or (run.done() and run.exception()):
+            run = self._commands[_command(profile)] = asyncio.create_task(_run_key_command(profile))
+        return await asyncio.shield(run)  # One caller's leaving must not cancel the others.
+
+
+def _command(profile: Profile) -> tuple[str, str]:
+    """What a command printed for one origin is never kept for another."""
+    return str(profile.settings.api_key_command), profile.origin
+
+
 def clean_key(key: str, source: str, reason: Reason = Reason.KEY_UNAVAILABLE) -> str:
     key = key.strip()
     if not key or len(key) > MAX_KEY_CHARS or not is_header_text(key):
@@ -25,7 +55,7 @@ def clean_key(key: str, source: str, reason: Reason = Reason.KEY_UNAVAILABLE) ->
     return key
 
 
-def stored_or_environment_key(profile: Profile, folder: KeyFolder) -> str:
+def _stored_or_environment_key(profile: Profile, folder: KeyFolder) -> str:
     """Empty for a server that needs no key. A stored key wins: it is the same whoever started the daemon."""
     if (owner := profile.key_owner) and (stored := folder.get(owner)):
         if not stored.may_go_to(profile.origin):
@@ -64,7 +94,7 @@ def check_safe_to_send(profile: Profile, key: str) -> None:
         )
 
 
-async def run_key_command(profile: Profile) -> str:
+async def _run_key_command(profile: Profile) -> str:
     """The first line that the command prints. Nothing else it says is kept, since that may be secret too."""
     command = profile.settings.api_key_command
     source = f"the api_key_command of profile '{profile.name}'"

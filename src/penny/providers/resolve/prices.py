@@ -58,13 +58,18 @@ class PriceTable:
         self._worker_stamp: object = None
         self._fetching = asyncio.Lock()
 
-    def remembered(self, profile: Profile, now_ms: int) -> Lookup | None:
-        lookup = self._lookups.get(_identity(profile))
-        return lookup if lookup and now_ms in lookup.span_ms and lookup.table_stamp == _table_stamp() else None
+    async def listing(self, profile: Profile, now_ms: int) -> Listing | None:
+        if not self._is_remembered(profile, now_ms):
+            await self._fetch(profile, now_ms)
+        return self._lookups[_identity(profile)].listing
 
-    async def fetch(self, profile: Profile, now_ms: int) -> None:
+    def _is_remembered(self, profile: Profile, now_ms: int) -> bool:
+        lookup = self._lookups.get(_identity(profile))
+        return lookup is not None and now_ms in lookup.span_ms and lookup.table_stamp == _table_stamp()
+
+    async def _fetch(self, profile: Profile, now_ms: int) -> None:
         async with self._fetching:
-            if self.remembered(profile, now_ms):
+            if self._is_remembered(profile, now_ms):
                 return
             if (stamp := _table_stamp()) != self._worker_stamp:
                 self._worker.stop()
@@ -113,7 +118,7 @@ def own_prices(profile: Profile) -> Prices | None:
             settings.cache_write_price,
         )
         return Prices(_rates(profile, *given))
-    if settings.protocol == "local" or (settings.protocol == "ollama" and not profile.is_ollama_cloud):
+    if profile.is_embedded or (settings.protocol == "ollama" and not profile.is_ollama_cloud):
         return FREE
     return None
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from penny.limits import MAX_REASONING_CHARS
 from penny.model.events import Ending, failed
+from penny.model.parts import Part, Reasoning, Text
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _THINK_OPEN, _THINK_CLOSE = "<think>", "</think>"
@@ -16,13 +17,12 @@ class Ended(Exception):
 
 
 class Answer:
-    def __init__(self, max_chars: int, deliver: Callable[[bool, str], None], *, has_think_tags: bool) -> None:
-        """`deliver` takes whether the text is reasoning, and the text."""
+    def __init__(self, max_chars: int, deliver: Callable[[Part], None], *, has_think_tags: bool) -> None:
         self._deliver = deliver
-        self._limits = max_chars, MAX_REASONING_CHARS
-        self._sizes = [0, 0]
-        self._half_characters = ["", ""]
-        self._parts: list[str] = []
+        self._limits = {Text: max_chars, Reasoning: MAX_REASONING_CHARS}
+        self._sizes = {Text: 0, Reasoning: 0}
+        self._half_characters = {Text: "", Reasoning: ""}
+        self._pieces: list[str] = []
         # Some servers leave reasoning in the answer, as an opening <think> block.
         self._awaited_tag = _THINK_OPEN if has_think_tags else ""
         self._undecided = ""
@@ -32,7 +32,7 @@ class Answer:
 
     @property
     def text(self) -> str:
-        return "".join(self._parts)
+        return "".join(self._pieces)
 
     def add_output(self, text: str) -> None:
         self.chars += len(text)
@@ -41,20 +41,20 @@ class Answer:
         if self._trim_start:
             text = text.lstrip("\n")
             self._trim_start = not text
-        self._add(False, text)
+        self._add(Text, text)
 
     def add_reasoning(self, text: str) -> None:
         self.chars += len(text)
-        self._add(True, text)
+        self._add(Reasoning, text)
 
     def flush(self) -> None:
         """Nothing more will come: let go of what was held back to see what followed it."""
         undecided, self._undecided = self._undecided, ""
-        self._add(self._awaited_tag == _THINK_CLOSE, undecided)
-        for is_reasoning in (True, False):
-            if self._half_characters[is_reasoning]:
-                self._half_characters[is_reasoning] = ""
-                self._add(is_reasoning, "\ufffd")
+        self._add(Reasoning if self._awaited_tag == _THINK_CLOSE else Text, undecided)
+        for kind in (Reasoning, Text):
+            if self._half_characters[kind]:
+                self._half_characters[kind] = ""
+                self._add(kind, "\ufffd")
 
     def _past_think_block(self, text: str) -> str:
         self._undecided = ""
@@ -71,25 +71,25 @@ class Answer:
             self._awaited_tag, self._trim_start = "", True
         elif (start := thought.rfind("<")) >= 0 and _THINK_CLOSE.startswith(thought[start:]):
             thought, self._undecided = thought[:start], thought[start:]
-        self._add(True, thought)
+        self._add(Reasoning, thought)
         return rest
 
-    def _add(self, is_reasoning: bool, text: str) -> None:
-        text = self._half_characters[is_reasoning] + text
+    def _add(self, kind: type[Part], text: str) -> None:
+        text = self._half_characters[kind] + text
         if not text.isascii() and _SURROGATE.search(text):
             whole = len(text) - ("\ud800" <= text[-1] <= "\udbff")
-            self._half_characters[is_reasoning] = text[whole:]
+            self._half_characters[kind] = text[whole:]
             text = text[:whole].encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
-        room = self._limits[is_reasoning] - self._sizes[is_reasoning]
+        room = self._limits[kind] - self._sizes[kind]
         if kept := text[:room]:
-            self._sizes[is_reasoning] += len(kept)
-            if not is_reasoning:
-                self._parts.append(kept)
-            self._deliver(is_reasoning, kept)
+            self._sizes[kind] += len(kept)
+            if kind is Text:
+                self._pieces.append(kept)
+            self._deliver(kind(kept))
         if len(text) > room:
-            raise Ended(self._overflow(is_reasoning))
+            raise Ended(self._overflow(kind))
 
-    def _overflow(self, is_reasoning: bool) -> Ending:
-        if is_reasoning:
+    def _overflow(self, kind: type[Part]) -> Ending:
+        if kind is Reasoning:
             return failed("REASONING_TOO_LONG", f"the model's reasoning passed {MAX_REASONING_CHARS} characters")
-        return failed("OUTPUT_TOO_LONG", f"the answer passed the profile's max_output_chars of {self._limits[0]}")
+        return failed("OUTPUT_TOO_LONG", f"the answer passed the profile's max_output_chars of {self._limits[Text]}")

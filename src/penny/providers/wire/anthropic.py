@@ -14,15 +14,16 @@ from penny.providers.wire.decoding import (
     Call,
     Decoder,
     Json,
-    Protocol,
+    Wire,
     parse_event,
     present,
+    spoken,
 )
 
 
 def request(call: Call) -> tuple[str, Json]:
     settings = call.route.profile.settings
-    messages: list[Json] = [{"role": role, "content": text} for role, text in call.dialogue]
+    messages: list[Json] = [{"role": role, "content": text} for role, text in spoken(call.dialogue)]
     if len(messages) > 1:  # The last message holds the recall, which the next prompt will not repeat.
         messages[-2]["content"] = _cached(messages[-2]["content"])
     effort = settings.reasoning_effort
@@ -121,7 +122,7 @@ class MessagesDecoder(Decoder):
             self.report_usage(counts.input_tokens + cached + written, counts.output_tokens, cached, written)
 
 
-PROTOCOL = Protocol(
+WIRE = Wire(
     request,
     MessagesDecoder,
     models_path="/v1/models?limit=1000",

@@ -10,13 +10,12 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import msgspec
 
-from penny.context.assemble import Message
-from penny.model.events import COMPLETED, Ending, failed
+from penny.model.events import COMPLETED, Ending, State, Usage, failed
+from penny.model.parts import Message, Role
 from penny.money import MICROS_PER_DOLLAR
 from penny.providers.resolve.routes import Route
 from penny.providers.wire.answer import Answer
 from penny.providers.wire.framing import JsonLines, MalformedStream, ServerSentEvents
-from penny.v1 import assistant_pb2 as pb
 
 Json = dict[str, Any]
 
@@ -24,7 +23,7 @@ Json = dict[str, Any]
 MAX_BELIEVABLE_TOKENS = 100_000_000
 MAX_BELIEVABLE_DOLLARS = 100_000
 
-AT_TOKEN_CAP = Ending(pb.TRUNCATED, "TOKEN_CAP", "the answer reached max_output_tokens or filled the model's window")
+AT_TOKEN_CAP = Ending(State.TRUNCATED, "TOKEN_CAP", "the answer reached max_output_tokens or filled the model's window")
 FILTERED = failed("FILTERED", "the provider refused or filtered the answer")
 TOOL_CALL = failed("TOOL_CALL", "the model asked for a tool, and Penny has none")
 
@@ -33,7 +32,7 @@ _T = TypeVar("_T")
 
 class Call(NamedTuple):
     route: Route
-    key: str
+    api_key: str
     messages: Sequence[Message]
     # A JSON Schema that the answer must follow.
     schema: Json | None = None
@@ -63,7 +62,7 @@ class Decoder(ABC):
         # The completion marker has come, and nothing after it matters.
         self.is_done = False
         # Only final figures go here: a hold is settled on them.
-        self.usage: pb.Usage | None = None
+        self.usage: Usage | None = None
         self.reported_micros: int | None = None
 
     @abstractmethod
@@ -78,7 +77,7 @@ class Decoder(ABC):
 
     def end(self, ending: Ending) -> None:
         """A later word can make the ending worse, never better."""
-        if self.ending is None or self.ending == COMPLETED or (self.ending.state != ending.state == pb.FAILED):
+        if self.ending is None or self.ending == COMPLETED or (self.ending.state != ending.state == State.FAILED):
             self.ending = ending
 
     def fail(self, error: object) -> None:
@@ -91,7 +90,7 @@ class Decoder(ABC):
         is_counted = total_in > 0 and (total_out > 0 or not self.answer.chars)
         self.usage = None
         if in_range and is_counted and cached + written <= total_in:
-            self.usage = pb.Usage(
+            self.usage = Usage(
                 input_tokens=total_in,
                 output_tokens=total_out,
                 cached_input_tokens=cached,
@@ -106,7 +105,7 @@ class Decoder(ABC):
             self.reported_micros = micros if micros or self.usage else None
 
 
-class Protocol(NamedTuple):
+class Wire(NamedTuple):
     # The path under the base URL, and the body.
     request: Callable[[Call], tuple[str, Json]]
     decoder: type[Decoder]
@@ -116,6 +115,8 @@ class Protocol(NamedTuple):
     headers: Mapping[str, str] = {}
     # A version that the base URL may or may not end with; the paths include it.
     version_suffix: str = ""
+    # Servers of open models speak it, and may leave reasoning in the answer.
+    has_think_tags: bool = False
 
 
 def parse(payload: bytes, shape: msgspec.json.Decoder[_T]) -> _T:
@@ -165,6 +166,10 @@ def describe_error(error: object) -> str:
     )
     message = error.get("message") or error.get("detail") or "no reason given"
     return f"{message} ({code})" if code else str(message)
+
+
+def spoken(messages: Sequence[Message]) -> list[tuple[Role, str]]:
+    return [(message.role, message.text) for message in messages]
 
 
 def present(**fields: Any) -> Json:

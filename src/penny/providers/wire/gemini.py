@@ -14,9 +14,10 @@ from penny.providers.wire.decoding import (
     Call,
     Decoder,
     Json,
-    Protocol,
+    Wire,
     parse,
     present,
+    spoken,
 )
 
 _FILTERS = "SAFETY RECITATION LANGUAGE BLOCKLIST PROHIBITED_CONTENT SPII MODEL_ARMOR ESCALATION".split()
@@ -29,7 +30,7 @@ def request(call: Call) -> tuple[str, Json]:
         systemInstruction=call.system and {"parts": [{"text": call.system}]},
         contents=[
             {"role": "model" if role == "assistant" else role, "parts": [{"text": text}]}
-            for role, text in call.dialogue
+            for role, text in spoken(call.dialogue)
         ],
         generationConfig=present(
             maxOutputTokens=call.route.max_output_tokens,
@@ -90,7 +91,7 @@ _CHUNK = msgspec.json.Decoder(_Chunk)
 
 class GeminiDecoder(Decoder):
     endings = {"STOP": COMPLETED, "MAX_TOKENS": AT_TOKEN_CAP} | {
-        name: FILTERED._replace(message=f"{FILTERED.message} ({name})") for name in _FILTERS
+        name: failed(FILTERED.reason, f"{FILTERED.message} ({name})") for name in _FILTERS
     }
     # Proxies can send STOP early, so only a reason with no text after it counts.
     _is_finished = False
@@ -132,7 +133,7 @@ class GeminiDecoder(Decoder):
             self.end(TOOL_CALL)
 
 
-PROTOCOL = Protocol(
+WIRE = Wire(
     request,
     GeminiDecoder,
     models_path="/v1beta/models?pageSize=1000",

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from penny.model.events import COMPLETED
-from penny.providers.wire.decoding import AT_TOKEN_CAP, TOOL_CALL, Call, Decoder, Json, Protocol, parse, present
+from penny.providers.wire.decoding import AT_TOKEN_CAP, TOOL_CALL, Call, Decoder, Json, Wire, parse, present, spoken
 from penny.providers.wire.framing import JsonLines
 
 
@@ -14,7 +14,7 @@ def request(call: Call) -> tuple[str, Json]:
     settings = call.route.profile.settings
     return "/api/chat", present(
         model=settings.model,
-        messages=[{"role": role, "content": text} for role, text in call.messages],
+        messages=[{"role": role, "content": text} for role, text in spoken(call.messages)],
         stream=True,
         truncate=False,
         shift=False,
@@ -66,4 +66,4 @@ class OllamaDecoder(Decoder):
             self.report_usage(line.prompt_eval_count, line.eval_count)
 
 
-PROTOCOL = Protocol(request, OllamaDecoder, models_path="/api/tags", version_suffix="/api")
+WIRE = Wire(request, OllamaDecoder, models_path="/api/tags", version_suffix="/api", has_think_tags=True)

@@ -13,9 +13,10 @@ from penny.providers.wire.decoding import (
     Call,
     Decoder,
     Json,
-    Protocol,
+    Wire,
     parse,
     present,
+    spoken,
 )
 
 
@@ -23,7 +24,7 @@ def request(call: Call) -> tuple[str, Json]:
     settings, preset = call.route.profile.settings, call.route.profile.preset
     body = present(
         model=settings.model,
-        messages=[{"role": role, "content": text} for role, text in call.messages],
+        messages=[{"role": role, "content": text} for role, text in spoken(call.messages)],
         stream=True,
         stream_options={"include_usage": True} if preset.accepts_stream_options else None,
         temperature=settings.temperature,
@@ -173,4 +174,4 @@ class ChatDecoder(Decoder):
             self.report_cost(usage.cost)
 
 
-PROTOCOL = Protocol(request, ChatDecoder)
+WIRE = Wire(request, ChatDecoder, has_think_tags=True)

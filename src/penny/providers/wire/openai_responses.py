@@ -14,9 +14,10 @@ from penny.providers.wire.decoding import (
     Call,
     Decoder,
     Json,
-    Protocol,
+    Wire,
     parse_event,
     present,
+    spoken,
 )
 from penny.providers.wire.openai_chat import TokenDetails
 
@@ -29,7 +30,7 @@ def request(call: Call) -> tuple[str, Json]:
     return "/responses", present(
         model=settings.model,
         instructions=call.system,
-        input=[{"type": "message", "role": role, "content": text} for role, text in call.dialogue],
+        input=[{"type": "message", "role": role, "content": text} for role, text in spoken(call.dialogue)],
         stream=True,
         store=False,  # Otherwise the provider keeps the conversation for a month.
         max_output_tokens=call.route.max_output_tokens,
@@ -137,4 +138,4 @@ class ResponsesDecoder(Decoder):
             self.report_cost(usage.cost)
 
 
-PROTOCOL = Protocol(request, ResponsesDecoder)
+WIRE = Wire(request, ResponsesDecoder)

@@ -1,44 +1,48 @@
-"""Takes history in, and sends copies of the store out."""
+"""Takes in history from elsewhere."""
 
 import asyncio
-import os
-from collections.abc import AsyncIterator
 from functools import partial
-from typing import BinaryIO
-
-import msgspec
+from typing import NamedTuple
 
 from penny.errors import PennyError, Reason
-from penny.manage.pins import check_pins_fit
-from penny.model.events import Packed
-from penny.providers.resolve.routes import when_ready
+from penny.manage import messages
+from penny.manage.pins import check_pins_fit, routes_to_fit
+from penny.model.events import State
+from penny.model.parts import Output, Text, as_text, subject
+from penny.model.requests import check_question
+from penny.providers.resolve.routes import Route
 from penny.schemas.checks import check_schema
-from penny.store import conversations, history, pins, turns, versions
+from penny.store import conversations, history, pins, turns
 from penny.store.connection import Db
-from penny.store.conversations import Conversation
-from penny.store.database import Database
+from penny.store.conversations import Conversation, title_of
 from penny.store.turns import Turn
 from penny.text import check_name, check_text
-from penny.turns.resources import Workspace
+from penny.turns.resources import Resources
 from penny.v1 import assistant_pb2 as pb
 
-_PIECE_BYTES = 2**20
-_ENDED = (pb.COMPLETED, pb.TRUNCATED, pb.FAILED, pb.STOPPED, pb.INTERRUPTED)
+_ENDED = {state.value for state in State} - {State.RUNNING}
 # The year 9999: later times cannot be shown as dates.
 _MAX_TIME_MS = 253_370_000_000_000
 
 
-async def add(workspace: Workspace, request: pb.ImportRequest) -> pb.ImportResponse:
+class _Arrival(NamedTuple):
+    """A turn that has been checked, but has no conversation yet."""
+
+    turn: Turn
+    question: tuple[Text, ...]
+    output: Output
+
+
+async def add(resources: Resources, request: pb.ImportRequest) -> pb.ImportResponse:
     """Each part is a job of its own, so a bad one is undone alone. They share a commit."""
     refusals = await _refused_schemas(request)
-
-    async def write(part: pb.ImportPart) -> pb.ImportResult:
-        for turn in part.turns if refusals else ():
-            if turn.json_schema in refusals:
-                raise refusals[turn.json_schema]
-        return await when_ready(partial(workspace.database.write, partial(_add_part, workspace, part)))
-
-    writes = [write(part) for part in request.parts]
+    checked = await asyncio.to_thread(lambda: [_check_part(part, refusals) for part in request.parts])
+    has_global_pins = any(part.pins and not part.HasField("conversation") for part in request.parts)
+    routes = await routes_to_fit(resources, None) if has_global_pins else []
+    writes = [
+        resources.database.write(partial(_add_part, part, arrivals, routes))
+        for part, arrivals in zip(request.parts, checked, strict=True)
+    ]
     response = pb.ImportResponse()
     for result in await asyncio.gather(*writes, return_exceptions=True):
         if isinstance(result, PennyError) and result.reason != Reason.STORE_FAULT:
@@ -46,6 +50,7 @@ async def add(workspace: Workspace, request: pb.ImportRequest) -> pb.ImportRespo
         if isinstance(result, BaseException):
             raise result
         response.results.append(result)
+    await resources.indexer.catch_up()  # Or a long import would leave a backlog for the next search to wait on.
     return response
 
 
@@ -60,30 +65,16 @@ async def _refused_schemas(request: pb.ImportRequest) -> dict[str, PennyError]:
     return refusals
 
 
-async def backup(database: Database) -> AsyncIterator[pb.BackupPiece]:
-    with await asyncio.shield(_snapshot(database)) as file:
-        total = os.fstat(file.fileno()).st_size
-        while data := await asyncio.to_thread(file.read, _PIECE_BYTES):
-            yield pb.BackupPiece(data=data, total_bytes=total)
-
-
-async def _snapshot(database: Database) -> BinaryIO:
-    """A copy with no name, so that nothing is left of it however the call ends."""
-    path = versions.backup_path(database.path, "sending")
-    async with database.upkeep:
-        await database.read(partial(versions.copy_store, target=path))
-        try:
-            return path.open("rb")
-        finally:
-            path.unlink()
-
-
-def _add_part(workspace: Workspace, part: pb.ImportPart, db: Db) -> pb.ImportResult:
+def _add_part(
+    part: pb.ImportPart, arrivals: list[_Arrival] | PennyError, routes: list[Route], db: Db
+) -> pb.ImportResult:
+    if isinstance(arrivals, PennyError):
+        raise arrivals
     result, conversation = pb.ImportResult(), Conversation()
     if part.HasField("conversation"):
         conversation = _find_or_create(db, part.conversation, result)
-        for turn in part.turns:
-            conversation = _add_turn(db, conversation, turn, result)
+        for arrival in arrivals:
+            conversation = _add_turn(db, conversation, arrival, result)
         if result.added_turns:
             updated_ms = max(conversation.updated_ms, _time(part.conversation.updated_at_ms))
             conversations.save(db, conversation._replace(updated_ms=updated_ms))
@@ -94,7 +85,7 @@ def _add_part(workspace: Workspace, part: pb.ImportPart, db: Db) -> pb.ImportRes
         else:
             pins.add(db, conversation.key, pin.text, is_global=not conversation.key, turn=pin.turn)
     if part.pins and not conversation.key:  # One that is too large would block every conversation.
-        check_pins_fit(db, workspace, conversation, is_global=True)
+        check_pins_fit(db, conversation, routes)
     return result
 
 
@@ -116,7 +107,7 @@ def _find_or_create(db: Db, given: pb.Conversation, result: pb.ImportResult) -> 
     draft = Conversation(
         id=given.id,
         name=name,
-        title=conversations.title_of(given.title),
+        title=title_of(given.title),
         profile=given.profile,
         created_ms=_time(given.created_at_ms),
         updated_ms=_time(given.updated_at_ms),
@@ -127,68 +118,74 @@ def _find_or_create(db: Db, given: pb.Conversation, result: pb.ImportResult) -> 
     return conversations.create(db, draft)
 
 
-def _add_turn(db: Db, conversation: Conversation, given: pb.Turn, result: pb.ImportResult) -> Conversation:
-    if 0 < given.number <= conversation.turn_count:
-        stored = turns.by_number(db, conversation.key, given.number)
-        if (stored.text, stored.answer) != (given.text, given.answer):
-            raise PennyError(Reason.INVALID_INPUT, f"turn {given.number} differs from the one that is stored.")
+def _add_turn(db: Db, conversation: Conversation, arrival: _Arrival, result: pb.ImportResult) -> Conversation:
+    turn, question, output = arrival
+    if 0 < turn.number <= conversation.turn_count:
+        stored = turns.content(db, turns.by_number(db, conversation.key, turn.number))
+        if (stored.question_text, stored.answer) != (as_text(question), output.answer):
+            raise PennyError(Reason.INVALID_INPUT, f"turn {turn.number} differs from the one that is stored.")
         return conversation
-    if conversation.last_state == pb.RUNNING:
+    if conversation.is_busy:
         raise PennyError(Reason.CONVERSATION_BUSY, "it is answering now. Import it again afterwards.")
-    if given.number != conversation.turn_count + 1:
+    if turn.number != conversation.turn_count + 1:
         raise PennyError(Reason.INVALID_INPUT, f"turn {conversation.turn_count + 1} is missing.")
-    turn = _checked(given)
     if turn.request_id and turns.is_stored(db, turn.request_id):
         result.notices.append(f"request id '{turn.request_id}' is taken, so turn {turn.number} has none")
         turn = turn._replace(request_id=None, accepted=None, fingerprint=None)
     result.added_turns += 1
-    return history.append(
-        db, conversation._replace(title=conversation.title or conversations.title_of(turn.text)), turn
-    )
+    turn = turns.insert_ended(db, turn._replace(conversation=conversation.key), question, output)
+    return history.absorb(db, conversation._replace(title=conversation.title or title_of(subject(question))), turn)
 
 
-def _checked(given: pb.Turn) -> Turn:
-    where = f"turn {given.number}"
-    check_text(f"the text of {where}", given.text, required=True)
-    for field in ("answer", "reasoning", "json_schema"):
-        check_text(f"the {field} of {where}", getattr(given, field))
+def _check_part(part: pb.ImportPart, refused_schemas: dict[str, PennyError]) -> list[_Arrival] | PennyError:
+    try:
+        for turn in part.turns:
+            if turn.json_schema in refused_schemas:
+                raise refused_schemas[turn.json_schema]
+        return [_checked(turn) for turn in part.turns]
+    except PennyError as error:
+        return error
+
+
+def _checked(given: pb.Turn) -> _Arrival:
+    where, text = f"turn {given.number}", given.text
+    question = messages.read_question(given.question.attachments, given.question.text)
+    if as_text(question) != text:  # Then the text is all there is, or was edited since the export.
+        question = (Text(text),)
+    check_question(f"the text of {where}", question, required=True)
+    output = Output(given.answer, given.reasoning, list(given.replay.cuts) if given.request_id else ())
+    check_text(f"the answer of {where}", output.answer)
+    check_text(f"the reasoning of {where}", output.reasoning)
     for field in ("request_id", "profile", "model"):
         check_name(f"the {field} of {where}", getattr(given, field))
     if given.state not in _ENDED or (given.HasField("outcome") and given.outcome.state != given.state):
         raise PennyError(Reason.INVALID_INPUT, f"{where} has no final state.")
-    outcome = given.outcome if given.HasField("outcome") else pb.Outcome(state=given.state)
     turn = Turn(
         conversation=0,
         number=given.number,
-        text=given.text,
         created_ms=_time(given.created_at_ms),
         profile=given.profile,
         model=given.model,
-        state=given.state,
+        state=State(given.state),
         replaced=given.replaced,
         first_attempt=given.first_attempt or None,
         json_schema=given.json_schema,
-        outcome=outcome.SerializeToString(),
-        answer=given.answer,
-        reasoning=given.reasoning,
-    )
-    return _replayable(turn, given) if given.request_id else turn
+        question_chars=len(text),
+        outcome=messages.read_outcome(given.outcome if given.HasField("outcome") else pb.Outcome(state=given.state)),
+    ).with_output(output)
+    return _Arrival(_replayable(turn, given, output) if given.request_id else turn, question, output)
 
 
-def _replayable(turn: Turn, given: pb.Turn) -> Turn:
+def _replayable(turn: Turn, given: pb.Turn, output: Output) -> Turn:
     replay = given.replay
-    packed = Packed(given.answer, given.reasoning, msgspec.msgpack.encode(list(replay.cuts)))
     try:
         fingerprint = bytes.fromhex(replay.fingerprint)
     except ValueError:
         fingerprint = b""
-    if not fingerprint or replay.accepted.request_id != given.request_id or Packed.of(list(packed.deltas())) != packed:
+    if not (fingerprint and replay.accepted.request_id == given.request_id and output.is_cut_whole):
         raise PennyError(Reason.INVALID_INPUT, f"turn {given.number} does not match its replay data.")
     return turn._replace(
-        request_id=given.request_id,
-        accepted=replay.accepted.SerializeToString(),
-        fingerprint=fingerprint,
-        cuts=packed.cuts,
+        request_id=given.request_id, accepted=messages.read_accepted(replay.accepted), fingerprint=fingerprint
     )
 
 
