@@ -99,9 +99,14 @@ def check_past_prompts(home):
         assert shown == ParseDict(prompt, pb.PreviewContextResponse()), request_id
 
 
+def without_marks(pages):
+    """Which words of a search hit are marked is not stored."""
+    return [page | {"hits": [hit | {"matched": []} for hit in page.get("hits", [])]} for page in pages]
+
+
 def check_commands(home, commands):
     for words, printed in commands:
-        assert without_new_fields(home.json(*words)) == printed, words
+        assert without_marks(without_new_fields(home.json(*words))) == without_marks(printed), words
 
 
 def run_again(home, words, stdin):
