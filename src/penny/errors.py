@@ -1,6 +1,7 @@
 """The one error that Penny raises on purpose, and the stable reasons that it carries."""
 
 from enum import StrEnum
+from typing import Literal, NamedTuple
 
 ERROR_DOMAIN = "penny"
 
@@ -36,11 +37,54 @@ class Reason(StrEnum):
     INTERNAL = "INTERNAL", "INTERNAL", 1
 
 
-class PennyError(Exception):
-    """`message` names the cause and the fix; programs use `reason` and `details`."""
+Action = Literal[
+    "",
+    "add_provider",
+    "ask_again",
+    "choose_default_profile",
+    "choose_profile",
+    "enable_profile",
+    "follow_or_stop",
+    "list_conversations",
+    "list_keys",
+    "list_models",
+    "list_pins",
+    "list_profiles",
+    "list_turns",
+    "make_backup",
+    "read_log",
+    "remove_key",
+    "remove_pin",
+    "replace_profile",
+    "replay",
+    "resolve_holds",
+    "restart_daemon",
+    "restore",
+    "set_key",
+    "set_key_or_restart",
+    "set_or_remove_key",
+    "show_budget",
+    "show_status",
+]
 
-    def __init__(self, reason: Reason, message: str, **details: object) -> None:
+
+class Fix(NamedTuple):
+    """What a message tells the owner to do, so that each client can add its own way of doing it."""
+
+    action: Action = ""
+    # The profile's name or the request's id, if the action needs one.
+    target: str = ""
+
+
+NO_FIX = Fix()
+
+
+class PennyError(Exception):
+    """`message` names the cause and the fix in words that suit any client; programs use the rest."""
+
+    def __init__(self, reason: Reason, message: str, fix: Fix = NO_FIX, /, **details: object) -> None:
         super().__init__(message)
         self.reason = reason
         self.message = message
+        self.fix = fix
         self.details = {name: str(value) for name, value in details.items()}

@@ -70,7 +70,7 @@ async def _stage(database: Database, path: str, *, validate_only: bool) -> pb.Re
 def _completed(response: pb.RestoreResponse, database: Database) -> pb.RestoreResponse:
     response.kept_path = str(database.kept or "")
     response.carried_micros, response.carried_request_ids = database.carried.micros, database.carried.request_ids
-    response.notices.extend(database.notices)
+    response.notices.extend(notice.text for notice in database.notices)
     database.notices.clear()
     if earlier := [path.name for path in kept_copies(database.path) if path != database.kept]:
         response.notices.append(f"stores that were replaced earlier are kept there too: {', '.join(earlier)}.")

@@ -9,6 +9,7 @@ import structlog
 
 from penny.errors import PennyError, Reason
 from penny.manage import messages
+from penny.model.events import Notice
 from penny.store import conversations, erasure, files, flags, pins, turns, versions
 from penny.store.connection import Db
 from penny.store.database import Database
@@ -43,14 +44,14 @@ async def scrub(database: Database) -> list[str]:
         if database not in _retries:
             _retries[database] = asyncio.create_task(_keep_trying(database))
         cause = f"it is deleted, but traces are still in the files, and Penny keeps trying: {error.message}"
-        raise PennyError(error.reason, cause) from error
+        raise PennyError(error.reason, cause, error.fix) from error
 
 
 async def finish_interrupted_work(database: Database) -> None:
     try:
         if await database.read(conversations.drafts):
             await database.write(erasure.erase_drafts)
-        database.notices += await scrub(database)
+        database.notices += map(Notice, await scrub(database))
     except PennyError as error:  # A full disk should not also lock the owner out.
         log.error("scrub failed", exc_info=error)
 
@@ -61,7 +62,7 @@ async def _keep_trying(database: Database) -> None:
         await asyncio.sleep(wait_s)
         wait_s = min(wait_s * 2, _LAST_RETRY_S)
         with suppress(PennyError):
-            database.notices += await _scrub(database)
+            database.notices += map(Notice, await _scrub(database))
             del _retries[database]
 
 

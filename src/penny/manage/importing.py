@@ -46,7 +46,7 @@ async def add(resources: Resources, request: pb.ImportRequest) -> pb.ImportRespo
     response = pb.ImportResponse()
     for result in await asyncio.gather(*writes, return_exceptions=True):
         if isinstance(result, PennyError) and result.reason != Reason.STORE_FAULT:
-            result = pb.ImportResult(skipped=result.message)
+            result = pb.ImportResult(skipped=result.message, fix=messages.fix(result.fix))
         if isinstance(result, BaseException):
             raise result
         response.results.append(result)

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from penny.errors import PennyError, Reason
+from penny.errors import Fix, PennyError, Reason
 from penny.model.events import Accepted, Ending, Event, Outcome, State, Usage
 from penny.model.parts import Reasoning, Text, typed_text
 from penny.model.requests import Ask, Retry, TurnRequest
@@ -84,6 +84,10 @@ def outcome(given: Outcome) -> pb.Outcome:
         overrun=given.overrun,
         duration_ms=given.duration_ms,
     )
+
+
+def fix(given: Fix) -> pb.Fix | None:
+    return pb.Fix(action=given.action, target=given.target) if given.action else None
 
 
 def state(number: int) -> pb.State.ValueType:

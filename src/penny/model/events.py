@@ -7,6 +7,7 @@ from enum import IntEnum
 
 from msgspec import Struct
 
+from penny.errors import NO_FIX, Fix
 from penny.model.parts import Part
 
 # Events are numbered from 1, which is Accepted.
@@ -22,6 +23,11 @@ class State(IntEnum):
     FAILED = 4
     STOPPED = 5
     INTERRUPTED = 6
+
+
+class Notice(Struct, frozen=True):
+    text: str
+    fix: Fix = NO_FIX
 
 
 class Accepted(Struct, frozen=True, array_like=True, kw_only=True):

@@ -11,7 +11,8 @@ from typing import Any, NoReturn, TypeVar
 
 import structlog
 
-from penny.errors import PennyError, Reason
+from penny.errors import Fix, PennyError, Reason
+from penny.model.events import Notice
 from penny.paths import check_own_file
 from penny.store import files, restoring, versions
 from penny.store.connection import Connection, Db, connect, is_corruption, store_fault
@@ -36,7 +37,7 @@ class Database:
         self.kept: Path | None = None
         self.carried = restoring.Carried()
         # What the owner has yet to be told of the files.
-        self.notices: list[str] = []
+        self.notices: list[Notice] = []
         self._check_custody, self._give_up = check_custody, give_up
         self._writing = asyncio.Lock()
         self._connections: list[Connection] = []
@@ -60,7 +61,7 @@ class Database:
             backup = versions.backup_path(self.path, f"v{version}")
             await self._writer.run(partial(versions.migrate, version=version, backup=backup))
             self.carried = await self._writer.run(self._carry_over)
-            self.notices += self.carried.gaps
+            self.notices += map(Notice, self.carried.gaps)
             for _ in range(_READERS):
                 self._readers.put_nowait(await self._connect(writable=False))
             self._glancer = connect(self.path, writable=False)
@@ -148,7 +149,7 @@ class Database:
                     return await writer.run(lambda db: _transact(db, jobs))
             except PennyError as error:
                 fault = error
-        return [(None, PennyError(fault.reason, fault.message)) for _ in jobs]
+        return [(None, PennyError(fault.reason, fault.message, fault.fix)) for _ in jobs]
 
     @contextlib.asynccontextmanager
     async def _writer_checked(self) -> AsyncIterator[Connection]:
@@ -181,8 +182,9 @@ class Database:
             self._give_up("another program wrote over the store")  # Closing it would mix the log into that file.
         await self._writer.run(partial(versions.copy_store, target=files.incoming_path(self.path)))
         await self._change_over(is_copy=True)
-        found = f" The file found in its place is {self.kept}, which `penny restore` takes." if self.kept else ""
-        self.notices.append(f"the store's files were removed or replaced while in use, and Penny put them back.{found}")
+        found = f" The file found in its place is {self.kept}, which can be restored." if self.kept else ""
+        text = f"the store's files were removed or replaced while in use, and Penny put them back.{found}"
+        self.notices.append(Notice(text, Fix("restore" if self.kept else "")))
         log.warning("store put back", kept=str(self.kept or ""))
 
     async def _change_over(self, *, is_copy: bool) -> None:

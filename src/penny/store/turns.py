@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from penny.context.history import exchange_chars
-from penny.errors import PennyError, Reason
+from penny.errors import Fix, PennyError, Reason
 from penny.ids import abbreviates
 from penny.model.events import Accepted, Outcome, State
 from penny.model.parts import Output, Part, Reasoning, Text, as_text
@@ -92,7 +92,7 @@ def select(db: Db, condition: str, *values: object) -> Iterator[Turn]:
 def by_number(db: Db, conversation: int, number: int) -> Turn:
     for turn in select(db, "conversation = ? AND number = ?", conversation, number):
         return turn
-    raise PennyError(Reason.NOT_FOUND, f"the conversation has no turn {number}. See `penny show`.")
+    raise PennyError(Reason.NOT_FOUND, f"the conversation has no turn {number}.", Fix("list_turns"))
 
 
 def between(db: Db, conversation: int, first: int, last: int) -> Iterator[Turn]:
@@ -134,7 +134,7 @@ def find(db: Db, request_id: str) -> Turn | None:
 def require(db: Db, request_id: str) -> Turn:
     if turn := find(db, request_id):
         return turn
-    raise PennyError(Reason.NOT_FOUND, f"there is no request '{request_id}'. `penny show` lists a conversation's ids.")
+    raise PennyError(Reason.NOT_FOUND, f"there is no request '{request_id}'.", Fix("list_turns"))
 
 
 def locate(db: Db, typed: str) -> Turn:

@@ -124,7 +124,7 @@ def _commit(resources: Resources, prepared: _Prepared, db: Db) -> Admitted | Non
     if access.is_starter and flags.put(db, flags.STARTER_NOTICE_SHOWN):
         notices.append(STARTER_NOTICE)
     while resources.database.notices:
-        notices.append(resources.database.notices.pop())
+        notices.append(resources.database.notices.pop().text)
     accepted = Accepted(
         request_id=request.request_id,
         conversation=conversation.id,

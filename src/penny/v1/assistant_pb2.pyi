@@ -284,6 +284,7 @@ class Accepted(_message.Message):
     SUMMARIZED_TURNS_FIELD_NUMBER: _builtins.int
     DOWNLOADS_MODEL_FIELD_NUMBER: _builtins.int
     NOTICES_FIELD_NUMBER: _builtins.int
+    NOTICE_FIXES_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     conversation: _builtins.str
     """The conversation's id."""
@@ -306,6 +307,10 @@ class Accepted(_message.Message):
     def notices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Things to tell the user, such as a budget that is nearly spent."""
 
+    @_builtins.property
+    def notice_fixes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Fix]:
+        """The fix of each notice, in the same order. Empty for a turn that 0.1.0 stored."""
+
     def __init__(
         self,
         *,
@@ -321,14 +326,43 @@ class Accepted(_message.Message):
         summarized_turns: _builtins.int = ...,
         downloads_model: _builtins.bool = ...,
         notices: _abc.Iterable[_builtins.str] | None = ...,
+        notice_fixes: _abc.Iterable[Global___Fix] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["context_chars", b"context_chars", "conversation", b"conversation", "created_name", b"created_name", "downloads_model", b"downloads_model", "hold_micros", b"hold_micros", "max_context_chars", b"max_context_chars", "model", b"model", "notices", b"notices", "profile", b"profile", "request_id", b"request_id", "summarized_turns", b"summarized_turns", "turn", b"turn"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["context_chars", b"context_chars", "conversation", b"conversation", "created_name", b"created_name", "downloads_model", b"downloads_model", "hold_micros", b"hold_micros", "max_context_chars", b"max_context_chars", "model", b"model", "notice_fixes", b"notice_fixes", "notices", b"notices", "profile", b"profile", "request_id", b"request_id", "summarized_turns", b"summarized_turns", "turn", b"turn"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Accepted: _TypeAlias = Accepted  # noqa: Y015
+
+@_typing.final
+class Fix(_message.Message):
+    """What a message tells the owner to do, so that a client can add its own command or button for it. A refusal has the
+    same in its ErrorInfo metadata, as `fix` and `fix_target`.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ACTION_FIELD_NUMBER: _builtins.int
+    TARGET_FIELD_NUMBER: _builtins.int
+    action: _builtins.str
+    """A stable word, such as `set_key`. Ignore one that is empty or unknown: the message is whole without it."""
+    target: _builtins.str
+    """The profile's name or the request's id, if the action needs one."""
+    def __init__(
+        self,
+        *,
+        action: _builtins.str = ...,
+        target: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "target", b"target"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Fix: _TypeAlias = Fix  # noqa: Y015
 
 @_typing.final
 class Delta(_message.Message):
@@ -360,6 +394,7 @@ class Outcome(_message.Message):
     COST_MICROS_FIELD_NUMBER: _builtins.int
     OVERRUN_FIELD_NUMBER: _builtins.int
     DURATION_MS_FIELD_NUMBER: _builtins.int
+    FIX_FIELD_NUMBER: _builtins.int
     state: Global___State.ValueType
     reason: _builtins.str
     """A stable word for programs, such as `NO_COMPLETION_MARKER`. Empty when COMPLETED."""
@@ -375,6 +410,8 @@ class Outcome(_message.Message):
     def usage(self) -> Global___Usage:
         """Absent when the provider reported none."""
 
+    @_builtins.property
+    def fix(self) -> Global___Fix: ...
     def __init__(
         self,
         *,
@@ -385,10 +422,11 @@ class Outcome(_message.Message):
         cost_micros: _builtins.int | None = ...,
         overrun: _builtins.bool = ...,
         duration_ms: _builtins.int | None = ...,
+        fix: Global___Fix | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_cost_micros", b"_cost_micros", "_duration_ms", b"_duration_ms", "cost_micros", b"cost_micros", "duration_ms", b"duration_ms", "usage", b"usage"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_cost_micros", b"_cost_micros", "_duration_ms", b"_duration_ms", "cost_micros", b"cost_micros", "duration_ms", b"duration_ms", "fix", b"fix", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cost_micros", b"_cost_micros", "_duration_ms", b"_duration_ms", "cost_micros", b"cost_micros", "duration_ms", b"duration_ms", "message", b"message", "overrun", b"overrun", "reason", b"reason", "state", b"state", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cost_micros", b"_cost_micros", "_duration_ms", b"_duration_ms", "cost_micros", b"cost_micros", "duration_ms", b"duration_ms", "fix", b"fix", "message", b"message", "overrun", b"overrun", "reason", b"reason", "state", b"state", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__cost_micros: _TypeAlias = _typing.Literal["cost_micros"]  # noqa: Y015
     _WhichOneofArgType__cost_micros: _TypeAlias = _typing.Literal["_cost_micros", b"_cost_micros"]  # noqa: Y015
@@ -1640,6 +1678,7 @@ class ImportResult(_message.Message):
     ADDED_TURNS_FIELD_NUMBER: _builtins.int
     SKIPPED_FIELD_NUMBER: _builtins.int
     NOTICES_FIELD_NUMBER: _builtins.int
+    FIX_FIELD_NUMBER: _builtins.int
     created: _builtins.bool
     added_turns: _builtins.int
     skipped: _builtins.str
@@ -1648,6 +1687,10 @@ class ImportResult(_message.Message):
     def notices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What was stored differently, such as a name that was taken."""
 
+    @_builtins.property
+    def fix(self) -> Global___Fix:
+        """Goes with `skipped`."""
+
     def __init__(
         self,
         *,
@@ -1655,10 +1698,11 @@ class ImportResult(_message.Message):
         added_turns: _builtins.int = ...,
         skipped: _builtins.str = ...,
         notices: _abc.Iterable[_builtins.str] | None = ...,
+        fix: Global___Fix | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["fix", b"fix"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["added_turns", b"added_turns", "created", b"created", "notices", b"notices", "skipped", b"skipped"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["added_turns", b"added_turns", "created", b"created", "fix", b"fix", "notices", b"notices", "skipped", b"skipped"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -2013,6 +2057,7 @@ class Profile(_message.Message):
     LEAST_HOLD_MICROS_FIELD_NUMBER: _builtins.int
     PROBLEM_FIELD_NUMBER: _builtins.int
     PROBLEM_REASON_FIELD_NUMBER: _builtins.int
+    PROBLEM_FIX_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     protocol: _builtins.str
     model: _builtins.str
@@ -2031,6 +2076,8 @@ class Profile(_message.Message):
     problem: _builtins.str
     """Why a turn would be refused, as a message and as an ErrorInfo reason. Empty if it would not."""
     problem_reason: _builtins.str
+    @_builtins.property
+    def problem_fix(self) -> Global___Fix: ...
     def __init__(
         self,
         *,
@@ -2048,10 +2095,11 @@ class Profile(_message.Message):
         least_hold_micros: _builtins.int = ...,
         problem: _builtins.str = ...,
         problem_reason: _builtins.str = ...,
+        problem_fix: Global___Fix | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_input_price", b"_input_price", "_output_price", b"_output_price", "input_price", b"input_price", "output_price", b"output_price"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_input_price", b"_input_price", "_output_price", b"_output_price", "input_price", b"input_price", "output_price", b"output_price", "problem_fix", b"problem_fix"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_input_price", b"_input_price", "_output_price", b"_output_price", "base_url", b"base_url", "enabled", b"enabled", "input_price", b"input_price", "is_default", b"is_default", "key_source", b"key_source", "least_hold_micros", b"least_hold_micros", "max_context_chars", b"max_context_chars", "max_output_tokens", b"max_output_tokens", "model", b"model", "name", b"name", "output_price", b"output_price", "problem", b"problem", "problem_reason", b"problem_reason", "protocol", b"protocol"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_input_price", b"_input_price", "_output_price", b"_output_price", "base_url", b"base_url", "enabled", b"enabled", "input_price", b"input_price", "is_default", b"is_default", "key_source", b"key_source", "least_hold_micros", b"least_hold_micros", "max_context_chars", b"max_context_chars", "max_output_tokens", b"max_output_tokens", "model", b"model", "name", b"name", "output_price", b"output_price", "problem", b"problem", "problem_fix", b"problem_fix", "problem_reason", b"problem_reason", "protocol", b"protocol"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__input_price: _TypeAlias = _typing.Literal["input_price"]  # noqa: Y015
     _WhichOneofArgType__input_price: _TypeAlias = _typing.Literal["_input_price", b"_input_price"]  # noqa: Y015
@@ -2548,21 +2596,25 @@ class Check(_message.Message):
     SUBJECT_FIELD_NUMBER: _builtins.int
     OK_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
+    FIX_FIELD_NUMBER: _builtins.int
     subject: _builtins.str
     """`daemon`, `config`, `profile NAME`, `permissions`, `store` or `ledger`."""
     ok: _builtins.bool
     message: _builtins.str
     """What was found and, if it is not ok, the fix."""
+    @_builtins.property
+    def fix(self) -> Global___Fix: ...
     def __init__(
         self,
         *,
         subject: _builtins.str = ...,
         ok: _builtins.bool = ...,
         message: _builtins.str = ...,
+        fix: Global___Fix | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["fix", b"fix"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "ok", b"ok", "subject", b"subject"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fix", b"fix", "message", b"message", "ok", b"ok", "subject", b"subject"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -2594,6 +2646,7 @@ class Status(_message.Message):
     STORE_PATH_FIELD_NUMBER: _builtins.int
     CONFIG_PATH_FIELD_NUMBER: _builtins.int
     CONFIG_ERROR_FIELD_NUMBER: _builtins.int
+    CONFIG_FIX_FIELD_NUMBER: _builtins.int
     version: _builtins.str
     pid: _builtins.int
     started_at_ms: _builtins.int
@@ -2602,6 +2655,8 @@ class Status(_message.Message):
     config_path: _builtins.str
     config_error: _builtins.str
     """Why new turns are refused; empty when the config is sound."""
+    @_builtins.property
+    def config_fix(self) -> Global___Fix: ...
     def __init__(
         self,
         *,
@@ -2612,10 +2667,11 @@ class Status(_message.Message):
         store_path: _builtins.str = ...,
         config_path: _builtins.str = ...,
         config_error: _builtins.str = ...,
+        config_fix: Global___Fix | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["config_fix", b"config_fix"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["config_error", b"config_error", "config_path", b"config_path", "pid", b"pid", "running_turns", b"running_turns", "started_at_ms", b"started_at_ms", "store_path", b"store_path", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["config_error", b"config_error", "config_fix", b"config_fix", "config_path", b"config_path", "pid", b"pid", "running_turns", b"running_turns", "started_at_ms", b"started_at_ms", "store_path", b"store_path", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
