@@ -1,7 +1,7 @@
 """The one error that Penny raises on purpose, and the stable reasons that it carries."""
 
 from enum import StrEnum
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast, get_args
 
 ERROR_DOMAIN = "penny"
 
@@ -37,6 +37,7 @@ class Reason(StrEnum):
     INTERNAL = "INTERNAL", "INTERNAL", 1
 
 
+# Turns are stored with these, so none is ever renamed or removed.
 Action = Literal[
     "",
     "add_provider",
@@ -46,6 +47,7 @@ Action = Literal[
     "enable_profile",
     "follow_or_stop",
     "list_conversations",
+    "list_holds",
     "list_keys",
     "list_models",
     "list_pins",
@@ -77,6 +79,11 @@ class Fix(NamedTuple):
 
 
 NO_FIX = Fix()
+
+
+def known_fix(action: str, target: str) -> Fix:
+    """An export, or a daemon, from a later release may name other actions."""
+    return Fix(cast(Action, action), target) if action in get_args(Action) else NO_FIX
 
 
 class PennyError(Exception):

@@ -86,7 +86,7 @@ def test_a_hand_edit_sends_a_stored_key_nowhere_else(penny, provider, elsewhere)
         error = refusal(penny.ask, profile=profile)
         assert error.reason == Reason.KEY_UNAVAILABLE
         assert f"given for {provider.origin}" in error.message
-        assert f"penny key set {owner}" in error.message
+        assert error.fix == ("set_or_remove_key", owner)
     assert "given for" in penny.cli("profile", "models").stderr
     assert "given for" in penny.cli("doctor").stdout
     assert "(unused)" in penny.ok("key", "list")
@@ -106,7 +106,7 @@ def test_another_path_keeps_the_key_and_another_scheme_does_not(penny, provider)
 def test_a_reused_name_does_not_get_the_old_key(penny, provider, elsewhere):
     add(penny, "work", provider.url, key="sk-1")
     penny.configure()
-    assert "penny key set work" in add(penny, "work", elsewhere.url).problem
+    assert add(penny, "work", elsewhere.url).problem_fix.target == "work"
     assert refusal(penny.ask, profile="work").reason == Reason.KEY_UNAVAILABLE
 
 

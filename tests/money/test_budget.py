@@ -58,13 +58,15 @@ def test_a_refusal_gives_the_limit_the_figures_and_the_ways_out(home, provider):
     for words in ("daily budget of $2.00", "$0.25 spent", "$0.00 held", "$1.00 unresolved", "needs $1.00"):
         assert words in message
     assert "2027-03-11 00:00" in message
-    assert "penny budget resolve" in message
+    assert "close the unresolved holds" in message
+    assert "penny budget resolve" in penny.cli("hi").stderr
 
     penny.configure(limits={"daily": 2, "monthly": 1.1}, **DOLLAR_HOLD)
     error = refusal(penny.ask)
     assert error.details["limit"] == "monthly"
     assert "2027-04-01" in error.message
-    assert "penny budget resolve" not in error.message
+    assert "close the unresolved holds" not in error.message
+    assert error.fix.action == ""
     penny.configure(limits={"per_turn": 0.99}, **DOLLAR_HOLD)
     assert refusal(penny.ask).details["limit"] == "per_turn"
 

@@ -42,7 +42,7 @@ def test_a_file_moved_over_the_store_is_set_aside(penny):
     penny.ok("backup", copy := penny.scratch / "copy.db")
     penny.ask(request_id="later")
     copy.replace(penny.paths.store)
-    assert "can be restored" in penny.ask().accepted.notices[0]
+    assert "penny restore" in penny.cli("hi").stderr
     assert penny.restart().replay("later").text == "Hello there."
     assert len(list(penny.path.glob("*.kept"))) == 1
 

@@ -121,7 +121,7 @@ def test_a_pin_that_cannot_fit_is_an_error_never_dropped(small):
     assert small.sql("SELECT count(*) FROM conversations") == [(0,)]
     assert "'test'" in refusal(pin, small, is_global=True, text="x" * BOUND).message
     pin(small, conversation="c", text="x" * 2000)
-    assert "penny unpin" in refusal(small.ask, "y" * 1500, conversation="c").message
+    assert refusal(small.ask, "y" * 1500, conversation="c").fix.action == "remove_pin"
 
 
 def test_the_context_command_costs_nothing(small, provider):

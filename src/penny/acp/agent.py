@@ -12,6 +12,7 @@ from acp import schema
 from penny import __version__
 from penny.acp.prompts import question_of
 from penny.acp.session import Session
+from penny.cli.output import advised
 from penny.client.aio import AsyncClient
 from penny.errors import PennyError, Reason
 from penny.ids import new_conversation_id
@@ -33,7 +34,8 @@ def _readable_errors() -> Iterator[None]:
         yield
     except PennyError as error:
         code = _ERROR_CODES.get(error.reason.status, _INTERNAL_ERROR)
-        raise acp.RequestError(code, f"Penny: {error.message}", {"reason": error.reason.value}) from None
+        message = advised(error.message, error.fix, "editor")
+        raise acp.RequestError(code, f"Penny: {message}", {"reason": error.reason.value}) from None
 
 
 class Agent:
@@ -105,7 +107,8 @@ class Agent:
             return schema.PromptResponse(stop_reason="max_tokens")
         if outcome.state == pb.STOPPED:
             return schema.PromptResponse(stop_reason="cancelled")
-        raise acp.RequestError(_INTERNAL_ERROR, f"Penny: {outcome.message}", {"reason": outcome.reason})
+        message = advised(outcome.message, outcome.fix, "editor")
+        raise acp.RequestError(_INTERNAL_ERROR, f"Penny: {message}", {"reason": outcome.reason})
 
     async def cancel(self, session_id: str, **_: Any) -> None:
         await self._session(session_id).cancel()

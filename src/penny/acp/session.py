@@ -6,6 +6,7 @@ from contextlib import suppress
 from acp import Client as Editor
 from acp import schema
 
+from penny.cli.output import advised, advised_notices
 from penny.client.aio import AsyncClient, AsyncEventStream
 from penny.errors import PennyError, Reason
 from penny.ids import new_request_id
@@ -114,12 +115,13 @@ class Session:
 
     async def _announce(self, accepted: pb.Accepted) -> None:
         download = [f"Downloading {accepted.model}, once only."] * accepted.downloads_model
-        for notice in (*accepted.notices, *download):
+        for notice in (*advised_notices(accepted, "editor"), *download):
             await self._send(schema.AgentThoughtChunk, f"Penny: {notice}\n\n")
 
     async def _mark_ending(self, outcome: pb.Outcome) -> None:
         if outcome.state != pb.COMPLETED:
-            ending = ": ".join(filter(None, [pb.State.Name(outcome.state).lower(), outcome.message]))
+            message = advised(outcome.message, outcome.fix, "editor")
+            ending = ": ".join(filter(None, [pb.State.Name(outcome.state).lower(), message]))
             await self._send(schema.AgentMessageChunk, f"\n\n*[{ending}]*")
 
     async def _report_usage(self, accepted: pb.Accepted, outcome: pb.Outcome) -> None:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from penny.budget.calendar import BudgetDay
-from penny.errors import PennyError, Reason
+from penny.errors import NO_FIX, Fix, PennyError, Reason
+from penny.model.events import Notice
 from penny.money import WARNING_SHARE, counted_micros, dollars
 
 
@@ -106,7 +107,7 @@ def meters(allowance: Allowance, totals: Sequence[Total], today: BudgetDay) -> d
 
 def admit_hold(
     hold: int, allowances: Sequence[Allowance], totals: Sequence[Total], today: BudgetDay, *, follows_overrun: bool
-) -> list[str]:
+) -> list[Notice]:
     """Refuse a hold that does not fit. Otherwise return a warning for each limit that is nearly used up."""
     for allowance in allowances:
         if allowance.per_turn is not None and hold > allowance.per_turn:
@@ -120,10 +121,8 @@ def admit_hold(
         if used > meter.limit_micros:
             raise _no_room(hold, allowance, name, meter)
         if used >= meter.limit_micros * WARNING_SHARE:
-            warnings.append(
-                f"{used * 100 // meter.limit_micros}% of {_describe(allowance, name, meter.limit_micros)} "
-                "is used, counting this turn's hold. See `penny budget`."
-            )
+            share = f"{used * 100 // meter.limit_micros}% of {_describe(allowance, name, meter.limit_micros)}"
+            warnings.append(Notice(f"{share} is used, counting this turn's hold.", Fix("show_budget")))
     return warnings
 
 
@@ -161,14 +160,17 @@ def _no_room(hold: int, allowance: Allowance, name: str, meter: Meter) -> PennyE
         ways = [f"Room returns at {reset:%Y-%m-%d %H:%M}"]
     if meter.held_micros >= excess:
         ways.append("or sooner if running turns cost less than their holds")
+    fix = NO_FIX
     if meter.unresolved_micros and meter.held_micros + meter.unresolved_micros >= excess:
-        ways.append("or close the unresolved holds with `penny budget resolve`")
+        ways.append("or close the unresolved holds")
+        fix = Fix("resolve_holds")
     ways.append(f"or raise {_setting(allowance, name)}")
     return PennyError(
         Reason.BUDGET_EXCEEDED,
         f"{_describe(allowance, name, meter.limit_micros)} has no room: {dollars(meter.spent_micros)} spent, "
         f"{dollars(meter.held_micros)} held, {dollars(meter.unresolved_micros)} unresolved, and this turn "
         f"needs {dollars(hold)}. {', '.join(ways)}.",
+        fix,
         limit=name,
         profile=allowance.owner,
         needed_micros=hold,

@@ -7,7 +7,7 @@ import threading
 from typing import Self
 
 from penny.cli.commands import EXIT_CTRL_C
-from penny.cli.output import complain, note, warn
+from penny.cli.output import Place, advised, advised_notices, complain, note, warn
 from penny.cli.views import JsonView, TerminalView, View
 from penny.client import Client, EventStream, PennyError
 from penny.money import dollars
@@ -16,27 +16,29 @@ from penny.v1 import assistant_pb2 as pb
 EXIT_CODES = {pb.COMPLETED: 0, pb.FAILED: 1, pb.STOPPED: 5, pb.INTERRUPTED: 5, pb.TRUNCATED: 6}
 
 
-def follow(client: Client, stream: EventStream, *, as_json: bool, raw: bool, has_new_id: bool) -> int:
+def follow(
+    client: Client, stream: EventStream, *, as_json: bool, raw: bool, has_new_id: bool, place: Place = "shell"
+) -> int:
     """`has_new_id` means a Submit whose id was unused just before. Ctrl-C stops only a turn that it started."""
     view = JsonView() if as_json else TerminalView(raw=raw) if sys.stdout.isatty() else View()
     with _CtrlC(client, stream.request_id, may_be_ours=has_new_id) as ctrl_c, contextlib.closing(view):
         for event in stream:
             if event.HasField("accepted"):
-                announce(stream, event.accepted, has_new_id)
+                announce(stream, event.accepted, has_new_id, place)
                 ctrl_c.decide(is_ours=_started_it(stream, has_new_id))
                 _await_model(client, event.accepted)
             view.show(event)
     # With the cursor past the end there was no outcome to read, and stopping a finished turn only reports it.
     outcome = stream.outcome or client.stop(stream.request_id).outcome
-    _report(stream.accepted or pb.Accepted(), outcome, stream.request_id, with_footer=view.is_for_person)
+    _report(stream.accepted or pb.Accepted(), outcome, stream.request_id, place, with_footer=view.is_for_person)
     return EXIT_CTRL_C if ctrl_c.was_pressed and outcome.state == pb.STOPPED else EXIT_CODES[outcome.state]
 
 
-def announce(stream: EventStream, accepted: pb.Accepted, has_new_id: bool) -> None:
+def announce(stream: EventStream, accepted: pb.Accepted, has_new_id: bool, place: Place = "shell") -> None:
     if _started_it(stream, has_new_id):
         if accepted.created_name:
             note(f"penny: started a new conversation named '{accepted.created_name}'.")
-        for notice in accepted.notices:
+        for notice in advised_notices(accepted, place):
             warn(notice)
     elif stream.replayed:
         note(f"penny: replaying request {accepted.request_id}; nothing new is generated.")
@@ -59,10 +61,11 @@ def _await_model(client: Client, accepted: pb.Accepted) -> None:
             show_download(client.watch_download(request_id=accepted.request_id))
 
 
-def _report(accepted: pb.Accepted, outcome: pb.Outcome, request_id: str, *, with_footer: bool) -> None:
+def _report(accepted: pb.Accepted, outcome: pb.Outcome, request_id: str, place: Place, *, with_footer: bool) -> None:
     if outcome.state != pb.COMPLETED:
         tell = complain if outcome.state == pb.FAILED else warn
-        tell(f"{pb.State.Name(outcome.state).lower()}: {outcome.message.rstrip('.')}. (request {request_id})")
+        message = advised(outcome.message, outcome.fix, place, request_id=request_id)
+        tell(f"{pb.State.Name(outcome.state).lower()}: {message.rstrip('.')}. (request {request_id})")
     if outcome.overrun:
         warn(f"this turn cost {cost_text(outcome)}, more than its hold. The whole cost is recorded.")
     if with_footer and sys.stderr.isatty():

@@ -10,7 +10,7 @@ from typing import NoReturn
 from penny import __version__
 from penny.cli.commands import COMMANDS, EXIT_CTRL_C
 from penny.cli.deferral import defer_unused_imports
-from penny.cli.output import complain
+from penny.cli.output import advised, complain
 from penny.cli.parsing import ask_hint, load_command, parse, usage_error
 from penny.errors import PennyError, Reason
 
@@ -44,7 +44,7 @@ def _exit_code(words: list[str]) -> int:
         finally:
             sys.stdout.flush()
     except PennyError as error:
-        complain(error.message)
+        complain(advised(error.message, error.fix))
         return error.reason.exit_code
     except SystemExit as done:
         return int(done.code or 0)
@@ -75,7 +75,7 @@ def _dispatch(words: list[str]) -> int:
         return int((arguments.act if COMMANDS[name] else command.run)(arguments) or 0)
     except PennyError as error:
         if error.reason == Reason.NOT_FOUND and name != "ask" and not COMMANDS[name] and "".join(words[1:]).isalpha():
-            error.message += f" {ask_hint(name)}"
+            raise PennyError(error.reason, f"{advised(error.message, error.fix)} {ask_hint(name)}") from None
         raise
 
 

@@ -3,7 +3,13 @@
 import contextlib
 import os
 import sys
-from typing import TextIO
+from typing import TYPE_CHECKING, Literal, TextIO
+
+if TYPE_CHECKING:
+    from penny.errors import Fix
+    from penny.v1 import assistant_pb2 as pb
+
+Place = Literal["shell", "chat", "editor"]
 
 # Each control character becomes a visible one. With no state to keep, it cannot matter where deltas are split.
 _VISIBLE: dict[int, str] = {code: chr(0x2400 + code) for code in range(0x20) if chr(code) not in "\t\n"}
@@ -20,6 +26,20 @@ def one_line(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def advised(message: str, fix: "Fix | pb.Fix | None", place: Place = "shell", *, request_id: str = "") -> str:
+    """The daemon's message, then the command for its fix. An outcome's fix is by default about its own request."""
+    if not (fix and fix.action):
+        return message
+    from penny.cli.advice import add_advice
+
+    return add_advice(message, fix.action, fix.target or request_id, place)
+
+
+def advised_notices(accepted: "pb.Accepted", place: Place) -> list[str]:
+    fixes = iter(accepted.notice_fixes)
+    return [advised(notice, next(fixes, None), place) for notice in accepted.notices]
 
 
 def has_color(stream: TextIO) -> bool:

@@ -17,7 +17,7 @@ import grpc
 from google.protobuf.message import Message
 
 from penny import __version__
-from penny.errors import PennyError, Reason
+from penny.errors import NO_FIX, Fix, PennyError, Reason, known_fix
 from penny.limits import MAX_PAGE_SIZE, MAX_RPC_BYTES
 from penny.paths import Paths, check_own_file, check_own_folder, grpc_address
 from penny.v1 import assistant_pb2 as pb
@@ -178,9 +178,13 @@ class Caller(ABC):
             self._channel = None  # Not closed: that would cancel other calls before they can resume.
 
     def _unreachable(self, request_id: str) -> PennyError:
-        later = f" If request {request_id} had started, `penny replay` will show it." if request_id else ""
-        fix = "Start it with `penny daemon start`." if self.is_own_daemon else "Check PENNY_SOCKET."
-        return PennyError(Reason.DAEMON_UNREACHABLE, f"no daemon answers at {self.socket}. {fix}{later}")
+        later = f" If request {request_id} had started, it can be replayed." if request_id else ""
+        way_out = "Start it with `penny daemon start`." if self.is_own_daemon else "Check PENNY_SOCKET."
+        return PennyError(
+            Reason.DAEMON_UNREACHABLE,
+            f"no daemon answers at {self.socket}. {way_out}{later}",
+            Fix("replay", request_id) if request_id else NO_FIX,
+        )
 
 
 class BaseListing(Generic[Response, Item]):
@@ -277,7 +281,9 @@ class BaseEventStream:
     def _check_ended(self) -> None:
         """A stream may lack its outcome only if the cursor was already past it."""
         if self.outcome is None and not 0 < self._first_request.after_seq == self.last_seq:
-            raise PennyError(Reason.INTERNAL, f"the stream ended early. Try `penny replay {self.request_id}`.")
+            raise PennyError(
+                Reason.INTERNAL, "the stream ended early. Replay the request.", Fix("replay", self.request_id)
+            )
 
 
 def _rpc(request: Message, response: type[Message]) -> tuple[str, object, object]:
@@ -292,6 +298,6 @@ def _refusal(details: bytes) -> PennyError:
     status, info = status_pb2.Status.FromString(details), error_details_pb2.ErrorInfo()
     for detail in status.details:
         detail.Unpack(info)
-    error = PennyError(Reason.__members__.get(info.reason, Reason.INTERNAL), status.message)
-    error.details.update(info.metadata)
-    return error
+    metadata = dict(info.metadata)
+    fix = known_fix(metadata.pop("fix", ""), metadata.pop("fix_target", ""))
+    return PennyError(Reason.__members__.get(info.reason, Reason.INTERNAL), status.message, fix, **metadata)

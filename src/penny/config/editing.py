@@ -11,10 +11,10 @@ from tomlkit.exceptions import TOMLKitError
 from penny.config.loader import BUILT_IN_PROFILES, Config, ConfigFile
 from penny.config.presets import PRESETS
 from penny.config.settings import ProfileSettings
-from penny.errors import PennyError, Reason
+from penny.errors import Fix, PennyError, Reason
 from penny.paths import make_private_folder, replace_private_file
 
-_HEADER = "# Penny's config. An edit applies from the next turn; `penny doctor` checks it.\n"
+_HEADER = "# Penny's config. An edit applies from the next turn; Penny's doctor checks it.\n"
 _COMMENTS = {
     "input_price": "dollars per million tokens",
     "per_turn": "US dollars; the most that one turn may hold",
@@ -42,7 +42,8 @@ class Draft:
         if name in own and not replace:
             raise PennyError(
                 Reason.INVALID_INPUT,
-                f"there is already a profile '{name}'. Choose another name, give --replace, or edit {self._file.path}.",
+                f"there is already a profile '{name}'. Choose another name, replace it, or edit {self._file.path}.",
+                Fix("replace_profile"),
             )
         self._keep_default(otherwise=name)
         preset = PRESETS.get(settings.get("preset", ""))
@@ -73,7 +74,7 @@ class Draft:
             return self._file.parse(tomlkit.dumps(self._document), new_key=self._new_key)
         except PennyError as error:
             cause = error.message.removeprefix(f"{self._file.path}: ")
-            raise PennyError(Reason.INVALID_INPUT, f"{cause} The config is unchanged.") from None
+            raise PennyError(Reason.INVALID_INPUT, f"{cause} The config is unchanged.", error.fix) from None
 
     def save(self) -> None:
         self.checked()

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from penny.config.presets import PRESETS
 from penny.config.settings import PROFILE_NAME
-from penny.errors import PennyError, Reason
+from penny.errors import Fix, PennyError, Reason
 from penny.paths import make_private_folder, replace_private_file, staged_private_file
 
 # In place of an origin: the key was stored ahead of its profile, and takes the first address that the profile has.
@@ -82,7 +82,7 @@ class KeyFolder:
     def remove(self, name: str) -> None:
         with self._lock, self._changing(name):
             if not self._path(name).exists():
-                raise PennyError(Reason.NOT_FOUND, f"no key is stored for '{name}'. See `penny key list`.")
+                raise PennyError(Reason.NOT_FOUND, f"no key is stored for '{name}'.", Fix("list_keys"))
             self._path(name).unlink()
             self._unsaved.pop(name, None)
             self._origin_path(name).unlink(missing_ok=True)
@@ -116,7 +116,7 @@ class KeyFolder:
 
     def _path(self, name: str) -> Path:
         if not PROFILE_NAME.fullmatch(name):
-            raise PennyError(Reason.INVALID_INPUT, f"{name!r} is not a profile name. See `penny profile list`.")
+            raise PennyError(Reason.INVALID_INPUT, f"{name!r} is not a profile name.", Fix("list_profiles"))
         return self._folder / name
 
     @contextmanager

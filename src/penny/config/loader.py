@@ -25,7 +25,7 @@ from penny.config.settings import (
     Settings,
     Table,
 )
-from penny.errors import PennyError, Reason
+from penny.errors import NO_FIX, Fix, PennyError, Reason
 from penny.money import MICROS_PER_DOLLAR
 
 BUILT_IN_PROFILES: dict[str, dict[str, Any]] = {"local": {"protocol": "local", "model": STARTER_MODEL}}
@@ -88,7 +88,17 @@ class Config(NamedTuple):
         if name in self.profiles:
             return self.profiles[name]
         cause = f"there is no profile '{name}'" if name else "the config sets no default_profile"
-        raise PennyError(Reason.PROFILE_UNKNOWN, f"{cause}. Choose one with -m: {', '.join(self.profiles)}.")
+        raise PennyError(
+            Reason.PROFILE_UNKNOWN, f"{cause}. Choose one of: {', '.join(self.profiles)}.", Fix("choose_profile")
+        )
+
+
+class _CredentialInUrl(ValueError):
+    def __init__(self, profile: str) -> None:
+        super().__init__(
+            f"[profiles.{profile}] `base_url` must not hold a user or password: store a key, or use `extra_headers`"
+        )
+        self.fix = Fix("set_key", profile)
 
 
 class ConfigFile:
@@ -132,11 +142,13 @@ class ConfigFile:
         stored_keys = {new_key, *(self._keys.names() if self._keys else ())}
         try:
             return _build(_check(tomllib.loads(text), Settings, ""), stored_keys)
+        except _CredentialInUrl as error:
+            raise self.invalid(str(error), error.fix) from None
         except ValueError as error:
             raise self.invalid(str(error)) from None
 
-    def invalid(self, cause: str) -> PennyError:
-        return PennyError(Reason.CONFIG_INVALID, f"{self.path}: {cause}.")
+    def invalid(self, cause: str, fix: Fix = NO_FIX) -> PennyError:
+        return PennyError(Reason.CONFIG_INVALID, f"{self.path}: {cause}.", fix)
 
 
 def _build(settings: Settings, stored_keys: Collection[str]) -> Config:
@@ -206,9 +218,12 @@ def _profile(lineage: list[str], tables: dict[str, dict[str, Any]], stored_keys:
         _PROTOCOL_DEFAULTS.get(str(merged.get("protocol")), {}) | merged, ProfileSettings, f"profiles.{name}"
     )
     try:
-        return Profile(name, settings, *_address(settings), key_owner)
+        profile = Profile(name, settings, *_address(settings), key_owner)
     except ValueError as error:
         raise ValueError(f"[profiles.{name}] {error}") from None
+    if urlsplit(profile.base_url).username is not None:
+        raise _CredentialInUrl(name)
+    return profile
 
 
 def _without_credentials(table: dict[str, Any]) -> dict[str, Any]:
@@ -242,8 +257,6 @@ def _address(settings: ProfileSettings) -> tuple[Preset, str]:
         raise ValueError("`base_url` must be an http:// or https:// address")
     if endpoint := re.search("/(chat/completions|responses|messages|api/chat)$", url.path):
         raise ValueError(f"`base_url` must end before {endpoint[0]}, which Penny adds")
-    if url.username is not None:
-        raise ValueError("`base_url` must not hold a user or password: use `penny key set` or `extra_headers`")
     return named or preset_for_url(base_url), base_url
 
 

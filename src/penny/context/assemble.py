@@ -16,7 +16,7 @@ from penny.context.quoting import PINS, RECALL, SUMMARY, Wrapper, quote, quote_p
 from penny.context.recall import recall
 from penny.context.summary import summarize
 from penny.context.tokens import Gauge, estimate_tokens
-from penny.errors import PennyError, Reason
+from penny.errors import NO_FIX, Fix, PennyError, Reason
 from penny.model.parts import Message
 
 # Shares of the room that system text and pins leave. The tail is the recall and the latest turn.
@@ -166,12 +166,13 @@ def _too_large(bare: Prompt, max_chars: int) -> PennyError:
     fixed = {"system text": bare.sections["system"], "pins": bare.sections["pins"]}
     extras = " and ".join(f"{chars} of {name}" for name, chars in fixed.items() if chars)
     size = f"{bare.sections['latest']} characters" + (f", {bare.chars} with {extras}" if extras else "")
-    unpin = " remove a pin with `penny unpin`," if bare.sections["pins"] else ""
+    unpin = " remove a pin," if bare.sections["pins"] else ""
     return PennyError(
         Reason.INPUT_TOO_LARGE,
         f"this turn has {size}, but the profile's max_context_chars is {max_chars}. Nothing is ever cut from "
         f"it: send less,{unpin} raise that bound (and context_tokens, if it is a window that sets it), or choose "
         "another profile.",
+        Fix("remove_pin") if unpin else NO_FIX,
         needed_chars=bare.chars,
         max_context_chars=max_chars,
     )

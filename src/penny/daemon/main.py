@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from penny import __version__
 from penny.daemon.custody import Custody, give_up
-from penny.errors import PennyError
+from penny.errors import NO_FIX, Fix, PennyError
 from penny.paths import EXIT_ALREADY_RUNNING, EXIT_CANNOT_START, REPORT_VARIABLE, Paths
 
 
@@ -35,8 +35,10 @@ def run(now_ms: Callable[[], int] | None = None) -> None:
         else:
             _serve(paths, custody, now_ms)
     except BlockingIOError:
-        _exit(EXIT_ALREADY_RUNNING, f"another daemon is already running for {paths.data}. See `penny daemon status`.")
-    except (PennyError, OSError) as error:
+        _exit(EXIT_ALREADY_RUNNING, f"another daemon is already running for {paths.data}.", Fix("show_status"))
+    except PennyError as error:
+        _exit(EXIT_CANNOT_START, error.message, error.fix)
+    except OSError as error:
         _exit(EXIT_CANNOT_START, str(error))
 
 
@@ -73,7 +75,10 @@ def _restore(paths: Paths, custody: Custody, backup: str, validate_only: bool) -
     sys.stdout.buffer.write(response.SerializeToString())
 
 
-def _exit(code: int, cause: str) -> NoReturn:
+def _exit(code: int, cause: str, fix: Fix = NO_FIX) -> NoReturn:
+    from penny.cli.advice import add_advice  # `pennyd` is a command too, and has no RPC yet to carry the fix.
+
+    cause = add_advice(cause, *fix, "shell")
     # The client that started it listens on standard output, since a full disk would swallow the log.
     for descriptor in (2, 1) if os.environ.get(REPORT_VARIABLE) else (2,):
         with suppress(OSError):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from penny.cli.output import advised
 from penny.client import Client
 from penny.importers.transcript import Item, Skipped
 from penny.limits import MAX_NAME_CHARS, MAX_RPC_BYTES
@@ -55,7 +56,7 @@ class Sender:
             self.tally.already_here += is_start and not (result.created or result.skipped)
             self.tally.notices += (f"{_label(part)}: {notice}" for notice in result.notices)
             if result.skipped:
-                self._refuse(part, result.skipped)
+                self._refuse(part, advised(result.skipped, result.fix))
 
     def _refuse(self, part: pb.ImportPart, why: str) -> None:
         if identity := _identity(part):

@@ -5,7 +5,8 @@ import shutil
 import stat
 
 from penny.config.loader import BUILT_IN_PROFILES, Config, Profile
-from penny.errors import PennyError
+from penny.errors import NO_FIX, Fix, PennyError, known_fix
+from penny.manage import messages
 from penny.manage.deletion import scrub
 from penny.manage.profiles import describe
 from penny.money import dollars
@@ -26,36 +27,51 @@ async def diagnose(resources: Resources) -> pb.DiagnoseResponse:
         try:
             checks.append(await check(resources.database))
         except PennyError as error:
-            checks.append(pb.Check(subject=subject, message=error.message))
+            checks.append(_failed(subject, error))
     return pb.DiagnoseResponse(checks=checks)
 
 
-def _check(subject: str, problem: object, otherwise: str) -> pb.Check:
-    return pb.Check(subject=subject, ok=not problem, message=str(problem or otherwise))
+def _check(subject: str, problem: object, otherwise: str, fix: Fix = NO_FIX) -> pb.Check:
+    return pb.Check(subject=subject, ok=not problem, message=str(problem or otherwise), fix=messages.fix(fix))
+
+
+def _failed(subject: str, error: PennyError) -> pb.Check:
+    return _check(subject, error.message, "", error.fix)
 
 
 async def _config(resources: Resources) -> list[pb.Check]:
     try:
         config = resources.config.current()
     except PennyError as error:
-        return [pb.Check(subject="config", message=error.message)]
-    default, problem = config.profiles.get(config.default_profile), ""
+        return [_failed("config", error)]
+    default, path = config.profiles.get(config.default_profile), resources.config.path
     if not (default and default.settings.enabled):
-        problem = "there is no enabled default profile. Choose one with `penny profile default NAME`."
-    path = resources.config.path
-    checks = [_check("config", problem, str(path) if path.exists() else "no file yet: `penny setup` writes one")]
+        checks = [
+            _check("config", "there is no enabled default profile. Choose one.", "", Fix("choose_default_profile"))
+        ]
+    elif path.exists():
+        checks = [_check("config", "", str(path))]
+    else:
+        checks = [_check("config", "", "no file yet: adding a provider writes one", Fix("add_provider"))]
     for name, profile in config.profiles.items():
         if profile.settings.enabled and (name not in BUILT_IN_PROFILES or profile is default):
-            checks.append(_check(f"profile {name}", await _problem(resources, config, profile), profile.settings.model))
+            checks.append(await _profile(resources, config, profile))
     return checks
 
 
-async def _problem(resources: Resources, config: Config, profile: Profile) -> str:
-    described = await describe(resources, config, profile.name)
+async def _profile(resources: Resources, config: Config, profile: Profile) -> pb.Check:
+    subject, described = f"profile {profile.name}", await describe(resources, config, profile.name)
     try:
         await resources.providers.server(profile).access(profile)
     except PennyError as error:
-        return error.message
+        return _failed(subject, error)
+    if problem := _poor_setting(config, profile, described):
+        return _check(subject, problem, "")
+    fix = known_fix(described.problem_fix.action, described.problem_fix.target)
+    return _check(subject, described.problem, profile.settings.model, fix)
+
+
+def _poor_setting(config: Config, profile: Profile, described: pb.Profile) -> str:
     limits = [n for a in config.allowances if a.covers(profile.name) for n in a[:3] if n is not None]
     if described.least_hold_micros > min(limits):
         return (
@@ -67,7 +83,7 @@ async def _problem(resources: Resources, config: Config, profile: Profile) -> st
             "this server silently cuts long prompts, so Penny assumes a small window. Set context_tokens to the real "
             'one or, for Ollama, use protocol = "ollama" with no /v1 in base_url.'
         )
-    return described.problem
+    return ""
 
 
 def _permissions(resources: Resources) -> pb.Check:
@@ -88,7 +104,7 @@ async def _store(database: Database) -> pb.Check:
         try:
             await scrub(database)
         except PennyError as error:
-            return pb.Check(subject="store", message=f"a delete is not finished: {error.message}")
+            return _check("store", f"a delete is not finished: {error.message}", "", error.fix)
     kept = "".join(f"; {copy.name} is an earlier one, kept until you remove it" for copy in kept_copies(database.path))
     free = shutil.disk_usage(database.path.parent).free
     problem = free < _LOW_SPACE_BYTES and f"only {free // 2**20} MiB are free beside {database.path}. Free some space."
@@ -98,5 +114,10 @@ async def _store(database: Database) -> pb.Check:
 async def _ledger(database: Database) -> pb.Check:
     days, holds = await database.read(lambda db: (ledger.miscounted_days(db), len(ledger.unresolved(db))))
     problem = days and f"the totals of {', '.join(days[:5])} differ from their entries. Restore a backup."
-    waiting = f"; {holds} unresolved holds count in full until `penny budget resolve` closes them" if holds else ""
-    return _check("ledger", problem, f"the totals match the entries{waiting}")
+    waiting = f"; {holds} unresolved holds count in full until they are closed" if holds else ""
+    return _check(
+        "ledger",
+        problem,
+        f"the totals match the entries{waiting}",
+        Fix("resolve_holds") if holds and not problem else NO_FIX,
+    )

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from penny.errors import Fix, PennyError, Reason
+from penny.errors import Fix, PennyError, Reason, known_fix
 from penny.model.events import Accepted, Ending, Event, Outcome, State, Usage
 from penny.model.parts import Reasoning, Text, typed_text
 from penny.model.requests import Ask, Retry, TurnRequest
@@ -44,13 +44,18 @@ def read_question(attachments: Iterable[pb.Attachment], text: str) -> tuple[Text
 def read_accepted(message: pb.Accepted) -> Accepted:
     fields: dict[str, Any] = {name: getattr(message, name) for name in Accepted.__struct_fields__}
     fields["notices"] = tuple(message.notices)
+    fields["notice_fixes"] = tuple(map(_read_fix, message.notice_fixes))
     return Accepted(**fields)
+
+
+def _read_fix(message: pb.Fix) -> Fix:
+    return known_fix(message.action, message.target)
 
 
 def read_outcome(message: pb.Outcome) -> Outcome:
     usage = Usage(*(getattr(message.usage, name) for name in Usage.__struct_fields__))
     return Outcome(
-        Ending(State(message.state), message.reason, message.message),
+        Ending(State(message.state), message.reason, message.message, _read_fix(message.fix)),
         usage=usage if message.HasField("usage") else None,
         cost_micros=message.cost_micros if message.HasField("cost_micros") else None,
         overrun=message.overrun,
@@ -71,7 +76,9 @@ def event(seq: int, given: Event) -> pb.Event:
 
 
 def accepted(given: Accepted) -> pb.Accepted:
-    return pb.Accepted(**asdict(given))
+    fields = asdict(given)
+    fields["notice_fixes"] = [each._asdict() for each in given.notice_fixes]
+    return pb.Accepted(**fields)
 
 
 def outcome(given: Outcome) -> pb.Outcome:
@@ -79,6 +86,7 @@ def outcome(given: Outcome) -> pb.Outcome:
         state=state(given.ending.state),
         reason=given.ending.reason,
         message=given.ending.message,
+        fix=fix(given.ending.fix),
         usage=pb.Usage(**asdict(given.usage)) if given.usage else None,
         cost_micros=given.cost_micros,
         overrun=given.overrun,

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from penny.context.assemble import bare_prompt
-from penny.errors import PennyError, Reason
+from penny.errors import Fix, PennyError, Reason
 from penny.manage import messages, paging
 from penny.manage.deletion import scrub
 from penny.model.events import State
@@ -89,7 +89,8 @@ def check_pins_fit(db: Db, conversation: Conversation, routes: list[Route]) -> N
                 error.reason,
                 f"the pin does not fit: with the other pins, the system text and a short turn, a prompt would have "
                 f"{error.details['needed_chars']} characters, and profile '{route.profile.name}' allows "
-                f"{route.max_context_chars}. Pin less, remove a pin with `penny unpin`, or raise max_context_chars.",
+                f"{route.max_context_chars}. Pin less, remove a pin, or raise max_context_chars.",
+                Fix("remove_pin"),
                 **error.details,
             ) from None
 

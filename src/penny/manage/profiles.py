@@ -7,7 +7,8 @@ from penny.budget.pricing import prompt_token_bound, worst_case_micros
 from penny.config.keyfolder import FIRST_ADDRESS, KeyFolder, StoredKey
 from penny.config.loader import Config, Profile
 from penny.config.presets import PRESETS
-from penny.errors import PennyError, Reason
+from penny.errors import Fix, PennyError, Reason
+from penny.manage import messages
 from penny.money import MICROS_PER_DOLLAR
 from penny.providers.resolve.keys import check_safe_to_send, clean_key
 from penny.text import check_name
@@ -123,7 +124,9 @@ async def describe(resources: Resources, config: Config, name: str, *, has_key: 
         if not (has_key or profile.settings.api_key_command):
             await resources.providers.server(profile).access(profile)
     except PennyError as error:
-        described.problem_reason, described.problem = error.reason, error.message
+        described.MergeFrom(
+            pb.Profile(problem=error.message, problem_reason=error.reason, problem_fix=messages.fix(error.fix))
+        )
     return described
 
 
@@ -136,7 +139,8 @@ def _check_keys_stay_put(resources: Resources, config: Config, request: pb.AddPr
         if (stored := resources.keys.get(name)) and not stored.may_go_to(new.origin):
             raise PennyError(
                 Reason.INVALID_INPUT,
-                f"the key stored for '{name}' would go to a new address. Run `penny key remove {name}` first.",
+                f"the key stored for '{name}' would go to a new address. Remove it first.",
+                Fix("remove_key", name),
             )
         names_key = new.settings.api_key_env or new.settings.api_key_command or new.secrets
         if name != request.name and new.key_owner == name and names_key:

@@ -5,7 +5,7 @@ from typing import Any
 
 from penny.budget.calendar import BudgetDay
 from penny.budget.limits import Allowance, Total, meters
-from penny.errors import PennyError, Reason
+from penny.errors import Fix, PennyError, Reason
 from penny.manage import paging
 from penny.money import MAX_DOLLARS, MICROS_PER_DOLLAR
 from penny.store import ledger
@@ -56,7 +56,7 @@ async def resolve(resources: Resources, request: pb.ResolveHoldsRequest) -> pb.R
         holds = [hold for hold in ledger.unresolved(db) if request.all or hold.request_id == request.request_id]
         if not (holds or request.all):
             raise PennyError(
-                Reason.NOT_FOUND, f"request '{request.request_id}' has no unresolved hold. `penny budget` lists them."
+                Reason.NOT_FOUND, f"request '{request.request_id}' has no unresolved hold.", Fix("list_holds")
             )
         charges = {
             hold.key: {"stated": request.stated_micros, "full": hold.hold_micros, "estimated": hold.estimate_micros}[

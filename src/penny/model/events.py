@@ -43,6 +43,7 @@ class Accepted(Struct, frozen=True, array_like=True, kw_only=True):
     summarized_turns: int
     downloads_model: bool = False
     notices: tuple[str, ...] = ()
+    notice_fixes: tuple[Fix, ...] = ()
 
 
 class Ending(Struct, frozen=True, array_like=True):
@@ -50,6 +51,7 @@ class Ending(Struct, frozen=True, array_like=True):
     # A stable word for programs, and the cause for people. Both are empty when it completed.
     reason: str = ""
     message: str = ""
+    fix: Fix = NO_FIX
 
 
 class Usage(Struct, frozen=True, array_like=True):
@@ -79,5 +81,5 @@ SHUT_DOWN = Ending(State.INTERRUPTED, "DAEMON_SHUTDOWN", "the daemon shut down b
 CRASHED = Ending(State.INTERRUPTED, "DAEMON_DIED", "the daemon died before the answer ended")
 
 
-def failed(reason: str, message: str) -> Ending:
-    return Ending(State.FAILED, reason, message)
+def failed(reason: str, message: str, fix: Fix = NO_FIX) -> Ending:
+    return Ending(State.FAILED, reason, message, fix)

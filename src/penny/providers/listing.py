@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from penny.config.loader import Profile
-from penny.errors import PennyError, Reason
+from penny.errors import NO_FIX, PennyError, Reason
 from penny.limits import MAX_PROVIDER_FRAME_BYTES
 from penny.providers.http.connections import Connections
 from penny.providers.http.rejections import classify, read_start, without_secrets
@@ -50,17 +50,19 @@ async def list_models(connections: Connections, profile: Profile, key: str) -> l
 
 
 async def _fetch(connections: Connections, profile: Profile, key: str, path: str) -> _Page:
-    request, reason = build_request(profile, key, path), Reason.MODEL_UNAVAILABLE
+    request, reason, fix = build_request(profile, key, path), Reason.MODEL_UNAVAILABLE, NO_FIX
     try:
         async with asyncio.timeout(_TIMEOUT_S), connections.send(request) as response:
             body = await read_start(response, MAX_PROVIDER_FRAME_BYTES)
         if response.is_success:
             return msgspec.json.decode(body, type=_Page)
         ending = classify(profile, key, response, body).ending
-        cause, reason = ending.message, Reason.KEY_UNAVAILABLE if ending.reason == "AUTH_FAILED" else reason
+        cause = ending.message
+        if ending.reason == "AUTH_FAILED":
+            reason, fix = Reason.KEY_UNAVAILABLE, ending.fix
     except (msgspec.DecodeError, RecursionError):
         cause = "its answer is not a list of models. Check base_url and protocol"
     except (httpx.TransportError, OSError) as error:
         cause = f"{error or type(error).__name__}. Check base_url, and that the server is up"
     message = f"cannot list the models at {request.url.netloc.decode()}: {cause}."
-    raise PennyError(reason, without_secrets(message, profile, key))
+    raise PennyError(reason, without_secrets(message, profile, key), fix)

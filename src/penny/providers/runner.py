@@ -11,6 +11,7 @@ import httpx
 import structlog
 
 from penny.budget.charges import Report
+from penny.errors import NO_FIX, Fix
 from penny.model.events import Ending, State, failed
 from penny.model.parts import Part
 from penny.providers.http.connections import Connections
@@ -76,7 +77,10 @@ class Generation:
             why = ": max_output_tokens was used up before any text" if ending.state == State.TRUNCATED else ""
             ending = failed("EMPTY_ANSWER", f"the model gave no answer{why}")
         return Ending(
-            ending.state, ending.reason, without_secrets(ending.message, self.call.route.profile, self.call.api_key)
+            ending.state,
+            ending.reason,
+            without_secrets(ending.message, self.call.route.profile, self.call.api_key),
+            ending.fix,
         )
 
     async def _run_with_retries(self, connections: Connections, unix_socket: Path | None) -> Ending:
@@ -161,11 +165,11 @@ class Generation:
         if not self.generated_nothing:
             return failed("CONNECTION_LOST", f"the connection to {where} broke before the answer ended: {cause}")
         is_untrusted = "CERTIFICATE" in cause
-        fix = "Check base_url, and that the server is up"
+        way_out, fix = "Check base_url, and that the server is up", NO_FIX
         if is_untrusted or isinstance(error, httpx.ProxyError):
             setting = "SSL_CERT_FILE to an absolute path" if is_untrusted else "the proxy variables"
-            fix = f"Set {setting}, then run `penny daemon stop`"
-        ending = failed("UNREACHABLE", f"cannot connect to {where}: {cause}. {fix}")
+            way_out, fix = f"Set {setting}, then restart the daemon", Fix("restart_daemon")
+        ending = failed("UNREACHABLE", f"cannot connect to {where}: {cause}. {way_out}", fix)
         return Rejection(ending, generated_nothing=True, may_retry=not is_untrusted)
 
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import aiosqlite
 
-from penny.errors import PennyError, Reason
+from penny.errors import Fix, PennyError, Reason
 
 # What jobs are given. Their authors pass it on to the store's functions, and run no SQL themselves.
 Db = sqlite3.Connection
@@ -69,8 +69,9 @@ def is_corruption(error: sqlite3.Error) -> bool:
 def corrupt_store(path: Path, cause: object) -> PennyError:
     return PennyError(
         Reason.STORE_FAULT,
-        f"the store {path} is corrupt ({cause}), and Penny will not write to it. Run `penny restore BACKUP`, or move "
+        f"the store {path} is corrupt ({cause}), and Penny will not write to it. Restore a backup, or move "
         "it and its -wal file aside to start afresh.",
+        Fix("restore"),
     )
 
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from penny.errors import PennyError, Reason
+from penny.errors import Fix, PennyError, Reason
 from penny.ids import MIN_PREFIX_CHARS, new_conversation_id
 from penny.model.events import State
 from penny.store.connection import Db
@@ -69,7 +69,7 @@ def find(db: Db, id_or_name: str) -> Conversation | None:
 def require(db: Db, id_or_name: str) -> Conversation:
     if found := find(db, id_or_name):
         return found
-    raise PennyError(Reason.NOT_FOUND, f"there is no conversation '{id_or_name}'. See `penny list`.")
+    raise PennyError(Reason.NOT_FOUND, f"there is no conversation '{id_or_name}'.", Fix("list_conversations"))
 
 
 def locate(db: Db, typed: str) -> Conversation:
@@ -149,6 +149,7 @@ def last_used(db: Db, caller: str) -> tuple[str, Conversation]:
         raise PennyError(
             Reason.NOT_FOUND,
             f"there is no last turn: nothing was asked {where} yet, or it was deleted. Name a conversation or "
-            "request id; `penny list` shows them.",
+            "request id.",
+            Fix("list_conversations"),
         )
     return row[0], get(db, row[1])

@@ -3,7 +3,7 @@
 from hashlib import blake2b
 from typing import NamedTuple
 
-from penny.errors import PennyError, Reason
+from penny.errors import Fix, PennyError, Reason
 from penny.store import flags
 from penny.store.connection import Db
 
@@ -38,7 +38,7 @@ def add(db: Db, conversation: int, text: str, *, is_global: bool, turn: int) -> 
 def remove(db: Db, key: int) -> Pin:
     row = db.execute(f"SELECT {', '.join(Pin._fields)} FROM pins WHERE key = ? AND NOT removed", (key,)).fetchone()
     if row is None:
-        raise PennyError(Reason.NOT_FOUND, f"there is no pin {key}. `penny pin` lists them.")
+        raise PennyError(Reason.NOT_FOUND, f"there is no pin {key}.", Fix("list_pins"))
     pin = Pin._make(row)
     if pin.is_global:
         db.execute("INSERT OR IGNORE INTO removed_pins VALUES (?)", (_digest(pin.text),))

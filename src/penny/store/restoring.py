@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from penny.errors import PennyError, Reason
+from penny.errors import Fix, PennyError, Reason
 from penny.store import files, flags, ledger, versions
 from penny.store.connection import Db, connect
 
@@ -62,8 +62,9 @@ def stage(backup: Path, store: Path, *, validate_only: bool) -> Contents:
         cause = getattr(error, "strerror", None) or str(error).rstrip(".")
         raise PennyError(
             Reason.INVALID_INPUT,
-            f"cannot restore {backup}: {cause}. Nothing was changed. It takes a whole file from `penny backup`, and "
+            f"cannot restore {backup}: {cause}. Nothing was changed. It takes a whole backup file, and "
             "free space for a copy of it.",
+            Fix("make_backup"),
         ) from None
     finally:
         for path in files.with_companions(draft):

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from penny.budget.limits import admit_hold
 from penny.config.loader import Config
-from penny.errors import PennyError, Reason
-from penny.model.events import Accepted, State
+from penny.errors import Fix, PennyError, Reason
+from penny.model.events import Accepted, Notice, State
 from penny.model.parts import subject
 from penny.model.requests import TurnRequest, differing_fields, fingerprint
 from penny.model.steps import FIRST_ACTION, Step
@@ -28,8 +28,9 @@ from penny.store.turns import Turn
 from penny.turns.prepare import Plan, choose, plan_turn
 from penny.turns.resources import Resources
 
-STARTER_NOTICE = (
-    "This is a small starter model that runs on your machine, and it is often wrong. `penny setup` adds a stronger one."
+STARTER_NOTICE = Notice(
+    "This is a small starter model that runs on your machine, and it is often wrong. A provider has stronger ones.",
+    Fix("add_provider"),
 )
 
 
@@ -79,7 +80,8 @@ def _same_request(request: TurnRequest, db: Db) -> Turn | None:
         raise PennyError(
             Reason.REQUEST_CONFLICT,
             f"request id '{request.request_id}' was already used with a different {' and '.join(fields)}. "
-            "Use a new id, or `penny replay` to see its answer.",
+            "Use a new id, or replay that request.",
+            Fix("replay", request.request_id),
             field=fields[0],
             fields=",".join(fields),
         )
@@ -101,8 +103,8 @@ def _refuse_busy(conversation: Conversation, db: Db) -> None:
     request_id = turns.by_number(db, conversation.key, conversation.turn_count).request_id
     raise PennyError(
         Reason.CONVERSATION_BUSY,
-        f"the conversation is still answering. Follow it with `penny replay {request_id}`, or end it with "
-        f"`penny stop {request_id}`.",
+        f"the conversation is still answering request '{request_id}'. Wait for it, or stop it.",
+        Fix("follow_or_stop", request_id or ""),
         request_id=request_id,
     )
 
@@ -124,7 +126,7 @@ def _commit(resources: Resources, prepared: _Prepared, db: Db) -> Admitted | Non
     if access.is_starter and flags.put(db, flags.STARTER_NOTICE_SHOWN):
         notices.append(STARTER_NOTICE)
     while resources.database.notices:
-        notices.append(resources.database.notices.pop().text)
+        notices.append(resources.database.notices.pop())
     accepted = Accepted(
         request_id=request.request_id,
         conversation=conversation.id,
@@ -137,7 +139,8 @@ def _commit(resources: Resources, prepared: _Prepared, db: Db) -> Admitted | Non
         max_context_chars=plan.prompt.max_chars,
         summarized_turns=plan.summarized_turns,
         downloads_model=access.needs_download,
-        notices=tuple(notices),
+        notices=tuple(notice.text for notice in notices),
+        notice_fixes=tuple(notice.fix for notice in notices),
     )
     turn = _store_turn(db, prepared, conversation, accepted, now_ms)
     step = Step(1, FIRST_ACTION, ledger.take_hold(db, hold))
@@ -178,7 +181,7 @@ def _open_turn(db: Db, request: TurnRequest, plan: Plan, now_ms: int) -> Convers
 
 def _fit_hold(
     db: Db, config: Config, request: TurnRequest, plan: Plan, conversation: Conversation, now_ms: int
-) -> tuple[Hold, list[str]]:
+) -> tuple[Hold, list[Notice]]:
     """Refuses a hold that the budget has no room for. Also returns the warnings about limits."""
     profile, prices = plan.route.profile, plan.route.prices
     today, scope = ledger.today(db, now_ms, remember=True), config.scopes[profile.name]

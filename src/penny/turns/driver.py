@@ -11,7 +11,7 @@ from functools import partial
 
 import structlog
 
-from penny.errors import PennyError, Reason
+from penny.errors import Fix, PennyError, Reason
 from penny.limits import SHUTDOWN_GRACE_S
 from penny.model.events import SHUT_DOWN, STOPPED, Ending, failed
 from penny.model.parts import Output
@@ -163,10 +163,10 @@ async def _interruptibly(running: RunningTurn, work: Callable[[], Awaitable[Endi
         performer.uncancel()
         return running.interruption
     except PennyError as error:
-        return failed(error.reason, error.message)
+        return failed(error.reason, error.message, error.fix)
     except Exception as error:
         log.error("turn crashed", exc_info=error)
-        return failed("INTERNAL", f"a fault in Penny ({type(error).__name__}). See `penny daemon logs`")
+        return failed("INTERNAL", f"a fault in Penny ({type(error).__name__}). See the daemon's log", Fix("read_log"))
     finally:
         running.performer = None
 

@@ -54,7 +54,7 @@ class LiveFeed:
 
     async def _next_change(self) -> None:
         if self._fault:
-            raise PennyError(self._fault.reason, self._fault.message)
+            raise PennyError(self._fault.reason, self._fault.message, self._fault.fix)
         await self._changed.wait()
 
     def _wake(self) -> None:

@@ -10,7 +10,7 @@ import structlog
 
 from penny.budget.charges import Report, charge
 from penny.budget.pricing import estimate_micros
-from penny.errors import PennyError, Reason
+from penny.errors import Fix, PennyError, Reason
 from penny.limits import MAX_DELTA_CHARS
 from penny.model.events import CRASHED, Ending, Outcome, failed
 from penny.model.parts import Output, Part
@@ -90,7 +90,7 @@ class Journal:
         now_ms = self._resources.now_ms()
         while True:
             if fault := running.fault:
-                unwritten, result = [], result._replace(ending=failed(fault.reason, fault.message))
+                unwritten, result = [], result._replace(ending=failed(fault.reason, fault.message, fault.fix))
             stored = running.feed.deltas[running.packed_deltas :]
             job = partial(_advance, running.progress, result, stored, unwritten, now_ms)
             try:
@@ -194,9 +194,9 @@ def _finish(db: Db, progress: Progress, ending: Ending, duration_ms: int | None)
 
 def _note_lost_write(running: RunningTurn, error: BaseException) -> None:
     log.error("write failed", request_id=running.feed.accepted.request_id, exc_info=error)
-    cause = f"the answer could not be stored ({type(error).__name__}). See `penny daemon logs`."
-    running.fault = error if isinstance(error, PennyError) else PennyError(Reason.STORE_FAULT, cause)
-    running.interrupt(failed(running.fault.reason, running.fault.message))
+    cause = f"the answer could not be stored ({type(error).__name__}). See the daemon's log."
+    running.fault = error if isinstance(error, PennyError) else PennyError(Reason.STORE_FAULT, cause, Fix("read_log"))
+    running.interrupt(failed(running.fault.reason, running.fault.message, running.fault.fix))
 
 
 def _merged(deltas: list[Part]) -> list[Part]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from penny.budget.pricing import text_token_bound, worst_case_micros
 from penny.config.loader import Config, Profile
 from penny.context.assemble import Prompt, Window, build_prompt
-from penny.errors import PennyError, Reason
+from penny.errors import Fix, PennyError, Reason
 from penny.model.parts import Text, as_text
 from penny.model.requests import Ask, Retry, TurnRequest
 from penny.providers.resolve.routes import Route, cuts_prompts
@@ -141,8 +141,8 @@ def _enabled_profile(config: Config, name: str) -> Profile:
     if not profile.settings.enabled:
         raise PennyError(
             Reason.PROFILE_DISABLED,
-            f"profile '{profile.name}' is disabled. Run `penny profile enable {profile.name}`, or choose another "
-            "with -m.",
+            f"profile '{profile.name}' is disabled. Enable it, or choose another.",
+            Fix("enable_profile", profile.name),
             profile=profile.name,
         )
     return profile

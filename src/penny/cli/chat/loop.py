@@ -14,7 +14,7 @@ from penny.cli.chat import drafts, slash
 from penny.cli.chat.state import Chat
 from penny.cli.connection import profile_names
 from penny.cli.lookalikes import chat_advice
-from penny.cli.output import complain, note
+from penny.cli.output import advised, complain, note
 from penny.client import PennyError
 
 _HISTORY_SIZE = 500
@@ -42,7 +42,7 @@ def converse(chat: Chat) -> None:
         except EOFError:
             return
         except PennyError as error:
-            complain(error.message)
+            complain(advised(error.message, error.fix, "chat"))
 
 
 def _handle(chat: Chat, text: str) -> None:

@@ -1,7 +1,7 @@
 """Where a chat stands, and the turns that it runs."""
 
 from penny.cli.follow import follow
-from penny.cli.output import note, one_line, say
+from penny.cli.output import advised, note, one_line, say
 from penny.cli.transcript import label, print_question, print_turn
 from penny.client import Client, PennyError, Reason
 from penny.money import counted_micros, dollars
@@ -47,13 +47,20 @@ class Chat:
             if turn.state == pb.RUNNING:
                 self._attach(turn)
             else:
-                print_turn(turn, raw=self._raw)
+                print_turn(turn, raw=self._raw, place="chat")
         return True
 
     def _attach(self, turn: pb.Turn) -> None:
         print_question(turn)
         try:
-            follow(self.client, self.client.replay(turn.request_id), as_json=False, raw=self._raw, has_new_id=False)
+            follow(
+                self.client,
+                self.client.replay(turn.request_id),
+                as_json=False,
+                raw=self._raw,
+                has_new_id=False,
+                place="chat",
+            )
         except KeyboardInterrupt:
             note("That turn was started elsewhere, and goes on. /stop ends it.")
 
@@ -63,7 +70,7 @@ class Chat:
             text=text, retry=retry, conversation=self.conversation, profile=profile, system=self.system
         )
         try:
-            follow(self.client, stream, as_json=False, raw=self._raw, has_new_id=True)
+            follow(self.client, stream, as_json=False, raw=self._raw, has_new_id=True, place="chat")
         finally:
             if stream.accepted:
                 self.conversation = stream.accepted.conversation
@@ -77,7 +84,7 @@ class Chat:
         try:
             preview, today = self.preview(), self.client.budget().daily
         except PennyError as error:
-            return one_line(error.message)
+            return one_line(advised(error.message, error.fix, "chat"))
         pending = counted_micros(today) - today.spent_micros
         facts = [
             preview.profile,

@@ -16,7 +16,7 @@ from datetime import datetime
 
 from penny.cli import parsing
 from penny.cli.connection import connect
-from penny.cli.output import note, say, warn
+from penny.cli.output import advised, note, say, warn
 from penny.cli.protojson import print_json
 from penny.client import Client, PennyError, Reason, launcher, systemd
 from penny.paths import replace_private_file
@@ -68,7 +68,7 @@ def _status(arguments: argparse.Namespace) -> None:
     say(f"turns    {status.running_turns} in progress")
     say(f"socket   {client.socket}\nstore    {status.store_path}\nconfig   {status.config_path}")
     if status.config_error:
-        warn(f"new turns are refused: {status.config_error}")
+        warn(f"new turns are refused: {advised(status.config_error, status.config_fix)}")
 
 
 def _logs(arguments: argparse.Namespace) -> None:

@@ -12,7 +12,7 @@ import argparse
 
 from penny.cli import parsing
 from penny.cli.connection import connect
-from penny.cli.output import note, one_line, warn
+from penny.cli.output import advised, note, one_line, warn
 from penny.cli.protojson import print_json
 from penny.cli.tables import print_table
 from penny.money import MICROS_PER_DOLLAR, dollars
@@ -106,7 +106,7 @@ def _report(profile: pb.Profile, as_json: bool) -> None:
     state = ("enabled" if profile.enabled else "disabled") + (", and is the default" if profile.is_default else "")
     note(f"Profile '{profile.name}' ({profile.model}) is {state}. Price: {price_text(profile)}.")
     if profile.problem and profile.enabled:
-        warn(profile.problem)
+        warn(advised(profile.problem, profile.problem_fix))
 
 
 def _models(arguments: argparse.Namespace) -> None:

@@ -13,7 +13,7 @@ import os
 from penny.cli.commands.profile import price_text
 from penny.cli.connection import connect
 from penny.cli.dialog import ask, ask_for, ask_secret, choose, confirm
-from penny.cli.output import note, warn
+from penny.cli.output import advised, note, warn
 from penny.client import Client, PennyError, Reason
 from penny.money import MICROS_PER_DOLLAR, dollars, parse_dollars
 from penny.v1 import assistant_pb2 as pb
@@ -46,7 +46,7 @@ def run(_: argparse.Namespace) -> int:
     option = "" if profile.is_default else f"-m {profile.name} "
     note(f"Saved profile '{profile.name}' in {listed.config_path}.\nTry: penny {option}\"Why is the sky blue?\"", "0")
     if profile.problem:
-        warn(profile.problem)
+        warn(advised(profile.problem, profile.problem_fix))
     return 0
 
 

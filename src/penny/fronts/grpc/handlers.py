@@ -10,7 +10,7 @@ from google.protobuf.message import Message
 from google.rpc import error_details_pb2, status_pb2
 
 from penny import __version__
-from penny.errors import ERROR_DOMAIN, PennyError, Reason
+from penny.errors import ERROR_DOMAIN, Fix, PennyError, Reason
 from penny.v1 import assistant_pb2 as pb
 
 SERVICE = pb.DESCRIPTOR.services_by_name["Assistant"]
@@ -78,7 +78,7 @@ def _handler(
         except Exception as error:
             log.error("call crashed", method=name, request_id=getattr(request, "request_id", ""), exc_info=error)
             refusal = PennyError(
-                Reason.INTERNAL, f"a fault in Penny ({type(error).__name__}). See `penny daemon logs`."
+                Reason.INTERNAL, f"a fault in Penny ({type(error).__name__}). See the daemon's log.", Fix("read_log")
             )
         await _abort(context, refusal)
         return None
@@ -96,7 +96,9 @@ def _caller(context: _Context) -> str:
 async def _abort(context: _Context, error: PennyError) -> None:
     code = grpc.StatusCode[error.reason.status]
     message = error.message.encode(errors="replace")[:_MAX_MESSAGE_BYTES].decode(errors="ignore")
+    fix = {"fix": error.fix.action, "fix_target": error.fix.target}
+    metadata = error.details | {name: value for name, value in fix.items() if value}
     info = any_pb2.Any()
-    info.Pack(error_details_pb2.ErrorInfo(reason=error.reason, domain=ERROR_DOMAIN, metadata=error.details))
+    info.Pack(error_details_pb2.ErrorInfo(reason=error.reason, domain=ERROR_DOMAIN, metadata=metadata))
     status = status_pb2.Status(code=code.value[0], message=message, details=[info])
     await context.abort(code, message, (_VERSION, ("grpc-status-details-bin", status.SerializeToString())))

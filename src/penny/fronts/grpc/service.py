@@ -111,7 +111,7 @@ def _serve_daemon(service: Service, resources: Resources, turns: Turns, shut_dow
         try:
             resources.config.current()
         except PennyError as error:
-            status.config_error = error.message
+            status.MergeFrom(pb.Status(config_error=error.message, config_fix=messages.fix(error.fix)))
         return status
 
     async def shutdown(_: pb.ShutdownRequest) -> pb.ShutdownResponse:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from penny.errors import PennyError, Reason
+from penny.errors import Fix, PennyError, Reason
 from penny.paths import model_cache
 from penny.providers.embedded.header import window_of_file
 from penny.providers.embedded.releases import RELEASES, Family
@@ -111,8 +111,9 @@ def _require_extra() -> None:
     if not all(find_spec(module) for module in _EXTRA_MODULES):
         raise PennyError(
             Reason.MODEL_UNAVAILABLE,
-            "local models need Penny's `local` extra, which is not installed. To use a provider instead, "
-            f"run `penny setup`. To install the extra, {_install_advice()}",
+            "local models need Penny's `local` extra, which is not installed. To install it, "
+            f"{_install_advice()}\nOr use a provider instead.",
+            Fix("add_provider"),
         )
 
 

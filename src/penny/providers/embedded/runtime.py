@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from penny.errors import PennyError, Reason
+from penny.errors import NO_FIX, Fix, PennyError, Reason
 from penny.providers.embedded.header import MODEST_WINDOW_TOKENS, window_of_file
 from penny.providers.embedded.models import KNOWN_MODELS, Weights, check_available, locate
 from penny.providers.embedded.server import is_listening, remove_if_stale
@@ -32,6 +32,7 @@ class _Child:
         self.ready = False
         self.ended = False
         self.error: str | None = None
+        self.fix = NO_FIX
         self._stopping = False
         self._process: Process | None = None
         self._changed = asyncio.Event()
@@ -77,8 +78,8 @@ class _Child:
                 self.progress = (done_bytes, total_bytes)
             case {"ready": True}:
                 self.ready = True
-            case {"error": message}:
-                self.error = message
+            case {"error": message, "fix": [action, target]}:
+                self.error, self.fix = message, Fix(action, target)
         self._announce()
 
     def _announce(self) -> None:
@@ -223,7 +224,7 @@ class LocalModels:
 
     def _failure(self, step: str, child: _Child) -> PennyError:
         ending = "the daemon is shutting down" if self._closed else "its process ended unexpectedly"
-        return PennyError(Reason.MODEL_UNAVAILABLE, f"{step}: {child.error or f'{ending}. Ask again.'}")
+        return PennyError(Reason.MODEL_UNAVAILABLE, f"{step}: {child.error or f'{ending}. Ask again.'}", child.fix)
 
 
 def _claim_socket(folder: Path, taken: Collection[Path]) -> Path:

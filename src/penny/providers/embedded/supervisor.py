@@ -4,7 +4,7 @@ The daemon holds the child's standard input open, so end of file there means "st
 or was killed. A thread cannot be trusted to notice, because llama.cpp holds the GIL while it loads a model.
 So the job runs in a forked worker, and this small process waits, kills it, and tidies up after it.
 
-Reports go to standard output, one JSON object a line: `progress`, `ready` or `error`.
+Reports go to standard output, one JSON object a line: `progress`, `ready` or `error` with its `fix`.
 """
 
 import json
@@ -18,7 +18,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from penny.errors import PennyError
+from penny.errors import NO_FIX, Fix, PennyError
 
 _STDIN, _STDOUT, _STDERR = 0, 1, 2
 
@@ -35,8 +35,8 @@ class Reporter:
     def ready(self) -> None:
         self._send(ready=True)
 
-    def error(self, message: str) -> None:
-        self._send(error=message)
+    def error(self, message: str, fix: Fix = NO_FIX) -> None:
+        self._send(error=message, fix=fix)
 
     def _send(self, **report: object) -> None:
         with suppress(ConnectionError):  # The daemon has gone, and the supervisor is about to act on that.
@@ -54,7 +54,7 @@ def supervise(job: Callable[[Reporter], None], tidy_up: Callable[[], None]) -> N
         if _STDIN not in multiprocessing.connection.wait([_STDIN, worker.sentinel]):
             worker.join()
             if worker.exitcode is not None and worker.exitcode < 0:
-                reporter.error(_explain_signal(-worker.exitcode))
+                reporter.error(*_explain_signal(-worker.exitcode))
     finally:
         worker.kill()
         worker.join()
@@ -70,7 +70,7 @@ def _work(job: Callable[[Reporter], None], reporter: Reporter) -> None:
     try:
         job(reporter)
     except PennyError as error:
-        reporter.error(error.message)
+        reporter.error(error.message, error.fix)
     except ImportError as error:
         reporter.error(f"{first_line(error)}. Reinstall Penny with its `local` extra.")
     except Exception as error:
@@ -85,10 +85,11 @@ def _exit_with_supervisor() -> None:
     os._exit(1)
 
 
-def _explain_signal(number: int) -> str:
+def _explain_signal(number: int) -> tuple[str, Fix]:
     if number == signal.SIGILL:
-        return "this processor lacks instructions that xllamacpp needs. Run `penny setup` to add a provider."
+        return "this processor lacks instructions that xllamacpp needs. Use a provider instead.", Fix("add_provider")
     return (
         f"its process was ended by signal {number} ({signal.strsignal(number)}), perhaps for lack of memory. "
-        "Free some memory, or choose a smaller model."
+        "Free some memory, or choose a smaller model.",
+        NO_FIX,
     )

@@ -12,6 +12,7 @@ from urllib.parse import quote
 import httpx
 
 from penny.config.loader import Profile
+from penny.errors import NO_FIX, Fix
 from penny.model.events import Ending, failed
 from penny.providers.wire.decoding import describe_error
 
@@ -59,8 +60,10 @@ def explain(response: httpx.Response, body: str) -> str:
 def classify(profile: Profile, key: str, response: httpx.Response, body: str) -> Rejection:
     # Secrets go before anything is cut, or the start of one could be left.
     status, said = response.status_code, without_secrets(explain(response, body), profile, key)
-    reason, fix = _diagnose(profile, status, said, body)
-    ending = failed(reason, f"the provider answered HTTP {status}: {said[:MAX_MESSAGE_CHARS].rstrip('.')}. {fix}")
+    reason, way_out, fix = _diagnose(profile, status, said, body)
+    ending = failed(
+        reason, f"the provider answered HTTP {status}: {said[:MAX_MESSAGE_CHARS].rstrip('.')}. {way_out}", fix
+    )
     is_busy = reason in ("RATE_LIMITED", "OVERLOADED")
     # Azure can bill a prompt that its filter then rejects.
     is_refusal = (300 <= status < 400 or status in _REFUSALS) and reason != "FILTERED"
@@ -79,29 +82,26 @@ def without_secrets(message: str, profile: Profile, key: str) -> str:
     return message[: 2 * MAX_MESSAGE_CHARS].encode(errors="replace").decode()
 
 
-def _diagnose(profile: Profile, status: int, said: str, body: str) -> tuple[str, str]:
+def _diagnose(profile: Profile, status: int, said: str, body: str) -> tuple[str, str, Fix]:
     if status < 400:
-        return "REDIRECT", "Penny follows no redirects: set base_url to the final address"
+        return "REDIRECT", "Penny follows no redirects: set base_url to the final address", NO_FIX
     if status in (401, 403) or (status == 400 and _BAD_KEY.search(said)):
-        return "AUTH_FAILED", f"Check the key and its access; `penny key set {profile.name}` stores a new one"
+        return "AUTH_FAILED", "Check the key and its access, or store a new one", Fix("set_key", profile.name)
     if status == 402 or (status < 500 and _OUT_OF_CREDIT.search(body)):
-        return "OUT_OF_CREDIT", "Check the account's credit and quota with the provider"
+        return "OUT_OF_CREDIT", "Check the account's credit and quota with the provider", NO_FIX
     if status == 429:
-        return "RATE_LIMITED", "Wait a little, then use `penny retry`"
+        return "RATE_LIMITED", "Wait a little, then retry", Fix("ask_again")
     if status == 529 or (status == 503 and body.lstrip().startswith(("{", "[")) and _OVERLOADED.search(said)):
-        return "OVERLOADED", "Wait a little, then use `penny retry`"
+        return "OVERLOADED", "Wait a little, then retry", Fix("ask_again")
     if status == 404:
-        return (
-            "MODEL_NOT_FOUND",
-            f"Check model and base_url; `penny profile models {profile.name}` lists the models",
-        )
+        return "MODEL_NOT_FOUND", "Check model and base_url", Fix("list_models", profile.name)
     if status == 413 or (status < 500 and _OVERFLOW.search(said)):
-        return "CONTEXT_OVERFLOW", "Send less, or set the profile's context_tokens to the model's window"
+        return "CONTEXT_OVERFLOW", "Send less, or set the profile's context_tokens to the model's window", NO_FIX
     if status == 400 and "content_filter" in said:
-        return "FILTERED", "Reword the request"
+        return "FILTERED", "Reword the request", NO_FIX
     if status in _REFUSALS:
-        return "REQUEST_REJECTED", f"Check the settings under [profiles.{profile.name}]"
-    return "PROVIDER_ERROR", "It may have been billed, so it was not retried; `penny retry` asks again"
+        return "REQUEST_REJECTED", f"Check the settings under [profiles.{profile.name}]", NO_FIX
+    return "PROVIDER_ERROR", "It may have been billed, so it was not retried. Retry it if you wish", Fix("ask_again")
 
 
 def _retry_after_s(headers: httpx.Headers, body: str) -> float | None:

@@ -12,7 +12,7 @@ from penny.config.keyfolder import NO_ADDRESS, KeyFolder
 from penny.config.loader import Profile
 from penny.config.presets import is_loopback
 from penny.config.settings import is_header_text
-from penny.errors import PennyError, Reason
+from penny.errors import Fix, PennyError, Reason
 
 COMMAND_TIMEOUT_S = 60
 MAX_KEY_CHARS = 8192
@@ -63,10 +63,10 @@ def _stored_or_environment_key(profile: Profile, folder: KeyFolder) -> str:
             raise PennyError(
                 Reason.KEY_UNAVAILABLE,
                 f"the key stored for '{owner}' was {purpose}, so it is not sent to {profile.origin}. Store a key "
-                f"for that address with `penny key set {owner}`, or run `penny key remove {owner}`.",
+                "for that address, or remove this one.",
+                Fix("set_or_remove_key", owner),
             )
         return clean_key(stored.text, f"the key stored for '{owner}'")
-    fix = f"Store one with `penny key set {profile.name}`"
     if variable := profile.settings.api_key_env:
         if key := os.environ.get(variable):
             return clean_key(key, "the variable that api_key_env names")
@@ -75,11 +75,16 @@ def _stored_or_environment_key(profile: Profile, folder: KeyFolder) -> str:
         raise PennyError(
             Reason.KEY_UNAVAILABLE,
             f"profile '{profile.name}' has no key: {named} is not set where the daemon runs, and the daemon does "
-            f"not see its clients' environment. {fix}, or run `penny daemon stop` and ask again from a shell "
-            "that has it.",
+            "not see its clients' environment. Store a key for it, or restart the daemon from a shell that has the "
+            "variable.",
+            Fix("set_key_or_restart", profile.name),
         )
     if profile.preset.price_provider and not profile.settings.extra_headers and not _on_loopback(profile):
-        raise PennyError(Reason.KEY_UNAVAILABLE, f"profile '{profile.name}' has no key. {fix}.")
+        raise PennyError(
+            Reason.KEY_UNAVAILABLE,
+            f"profile '{profile.name}' has no key. Store one for it.",
+            Fix("set_key", profile.name),
+        )
     return ""
 
 
