@@ -248,7 +248,7 @@ def test_a_missing_extra_gives_the_install_command(installer, origin, ending, tm
     monkeypatch.setattr("penny.providers.embedded.models.find_spec", lambda module: None)
     with pytest.raises(PennyError) as raised:
         check_available(MODEL)
-    assert raised.value.message.endswith(ending)
+    assert raised.value.message.splitlines()[0].endswith(ending)
     assert ("uv pip install" in raised.value.message) == (installer == "uv")
 
 
