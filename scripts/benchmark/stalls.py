@@ -48,9 +48,9 @@ def _turns(home: Home) -> Iterator[_Work]:
     for script, text in (("ASCII", _ascii()), ("CJK", _cjk())):
         yield f"A turn of 4,000,000 {script} characters", ask(script, text), _search(script)
         yield "A follow-up on it", ask(script, f"{text[:200]} followup"), _search(script, "followup")
-    for pieces, width in (("one piece", MAX_TEXT_CHARS), ("pieces of 4", 4)):
+    for pieces, width in (("two pieces", MAX_TEXT_CHARS // 2), ("pieces of 40", 40)):
         name = f"answer-{width}"
-        yield f"An answer of 4,000,000 characters, in {pieces}", ask(name, f"width={width}"), _search(name)
+        yield f"An answer of 4,000,000 CJK characters, in {pieces}", ask(name, f"width={width}"), _search(name)
 
 
 def _imports_and_forks(home: Home) -> Iterator[_Work]:
@@ -111,7 +111,7 @@ def _measure(home: Home, name: str, work: Callable[[], object], search: pb.Searc
 
 def run() -> None:
     with closing(Home()) as home:
-        (answer := home.scratch / "answer.txt").write_text(_ascii())
+        (answer := home.scratch / "answer.txt").write_text(_cjk())
         # The work has a provider of its own. While one is busy it sends nothing, and that would hide a stall.
         with harness.serve_module("mock", "--quiet") as mock, harness.serve_module("mock", "--answer", answer) as busy:
             home.provider_url = mock.url

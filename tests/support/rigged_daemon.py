@@ -52,7 +52,7 @@ def _in_fork(fault):
     from penny.manage import forking
 
     go_on = forking._go_on
-    forking._go_on = lambda request, copy, last, db: fault() if copy.turn_count else go_on(request, copy, last, db)
+    forking._go_on = lambda request, copy, *rest: fault() if copy.turn_count else go_on(request, copy, *rest)
 
 
 def die_in_fork():
@@ -64,6 +64,12 @@ def fail_in_fork():
         raise sqlite3.OperationalError("database or disk is full")
 
     _in_fork(fail)
+
+
+def die_writing_ahead():
+    from penny.store import parts
+
+    parts.claim = lambda db, key: os._exit(9)
 
 
 def next_migration():

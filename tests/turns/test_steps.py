@@ -95,3 +95,35 @@ def test_a_long_text_is_indexed_whole_and_once_though_a_crash_falls_in_between(p
     with closing(sqlite3.connect(penny.paths.store)) as db:
         db.execute("INSERT INTO words (words) VALUES ('integrity-check')")
     assert penny.sql("SELECT count(*) - count(DISTINCT from_assistant || ' ' || start) FROM passages") == [(0,)]
+
+
+LONG = "zqxjkvmarker 会议\0" * 90_000
+
+
+def test_a_text_too_long_for_one_commit_is_whole_after_a_fork_and_an_import(penny, provider):
+    penny.configure(max_context_chars=4_000_000, max_output_chars=4_000_000, limits={"per_turn": 5})
+    provider.script(answer(LONG))
+    submit(penny, "Explain", ("a.txt", LONG), ("a.txt", "the same name"), conversation="c")
+    penny.ask("short", conversation="c")
+    penny.ok("fork", "c")
+    penny.ok("export", "c", "-o", path := penny.scratch / "c.jsonl")
+    penny.delete("c")
+    penny.ok("import", path)
+    forked, _, imported, _ = penny.stored_turns()
+    for turn in (forked, imported):
+        assert [each.text for each in turn.question.attachments] == [LONG, "the same name"]
+        assert turn.answer == LONG
+
+
+def test_a_long_turn_that_is_refused_leaves_no_rows(penny):
+    penny.configure(max_context_chars=4_000_000, limits={"per_turn": 0.1})
+    assert refusal(penny.ask, LONG).reason == Reason.BUDGET_EXCEEDED
+    assert penny.sql("SELECT key FROM parts UNION SELECT key FROM reserved_turns") == []
+
+
+def test_a_long_turn_that_a_crash_cut_off_leaves_no_trace(home):
+    home.configure(max_context_chars=4_000_000, limits={"per_turn": 5})
+    refusal(home.start("die_writing_ahead").ask, LONG, request_id="r")
+    home.daemon.wait(30)
+    assert home.start().files_holding("zqxjkvmarker") == []
+    assert home.ask(request_id="r").ending[0] == "COMPLETED"

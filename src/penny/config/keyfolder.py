@@ -1,5 +1,6 @@
 """Stored keys. Each is a one-line file, and a hidden file beside it names the one origin that it may go to."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -43,7 +44,7 @@ class KeyFolder:
 
     def files(self) -> frozenset[str]:
         try:
-            return frozenset(path.name for path in self._folder.iterdir())
+            return frozenset(os.listdir(self._folder))  # noqa: PTH208 (every turn asks, and this is four times as fast)
         except (FileNotFoundError, NotADirectoryError):
             return frozenset()
         except OSError as error:

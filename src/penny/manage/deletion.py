@@ -10,7 +10,7 @@ import structlog
 from penny.errors import PennyError, Reason
 from penny.manage import messages
 from penny.model.events import Notice
-from penny.store import conversations, erasure, files, flags, pins, turns, versions
+from penny.store import conversations, erasure, files, flags, parts, pins, turns, versions
 from penny.store.connection import Db
 from penny.store.database import Database
 from penny.text import check_name
@@ -51,6 +51,8 @@ async def finish_interrupted_work(database: Database) -> None:
     try:
         if await database.read(conversations.drafts):
             await database.write(erasure.erase_drafts)
+        if await database.read(parts.reserved):
+            await database.write(erasure.erase_unclaimed)
         database.notices += map(Notice, await scrub(database))
     except PennyError as error:  # A full disk should not also lock the owner out.
         log.error("scrub failed", exc_info=error)

@@ -8,15 +8,16 @@ from typing import Any
 from penny.errors import PennyError, Reason
 from penny.manage import messages
 from penny.model.events import State
-from penny.store import conversations, erasure, history, pins, turns
+from penny.store import conversations, erasure, history, parts, pins, turns
 from penny.store.connection import Db
 from penny.store.conversations import Conversation
+from penny.store.database import Database
 from penny.text import check_name
 from penny.turns.resources import Resources
 from penny.v1 import assistant_pb2 as pb
 
-# Running turns commit between jobs, each of which copies about this much.
-_TURNS_PER_JOB, _CHARS_PER_JOB = 100, 500_000
+# Running turns commit between these.
+_TURNS_PER_JOB = 100
 # Request ids and prompts stay with the originals. A retry that is copied too replaces its attempt anew.
 _UNLINKED: dict[str, Any] = dict.fromkeys(("request_id", "fingerprint", "accepted", "preamble", "recipe"))
 
@@ -34,13 +35,33 @@ async def _fork(resources: Resources, request: pb.ForkConversationRequest) -> pb
     copy, last = await database.write(partial(_begin, request, resources.now_ms()))
     try:
         while copy.is_draft:
-            copy = await database.write(partial(_go_on, request, copy, last))
+            copy = await _copy_more(database, request, copy, last)
     except PennyError:
         with suppress(PennyError):
             await database.write(partial(erasure.erase_drafts, involving=copy.id))
         raise
     resources.indexer.wake()
     return messages.conversation(copy)
+
+
+async def _copy_more(
+    database: Database, request: pb.ForkConversationRequest, copy: Conversation, last: int
+) -> Conversation:
+    rows = await database.read(partial(_next_long_turn, copy, last))
+    if not rows:
+        return await database.write(partial(_go_on, request, copy, last))
+    async with parts.written_ahead(database, rows) as key:
+        return await database.write(partial(_go_on, request, copy, last, next_key=key))
+
+
+def _next_long_turn(copy: Conversation, last: int, db: Db) -> list[parts.Row]:
+    """The next turn's parts, if they are too long for one commit."""
+    turn = turns.by_number(db, _source(db, copy).key, copy.turn_count + 1) if copy.turn_count < last else None
+    return list(turns.content(db, turn).rows()) if turn and turn.chars > parts.COMMIT_CHARS else []
+
+
+def _source(db: Db, copy: Conversation) -> Conversation:
+    return conversations.require(db, copy.ancestors.split()[-1])
 
 
 def _origin(request: pb.ForkConversationRequest) -> str | None:
@@ -79,16 +100,20 @@ def _begin(request: pb.ForkConversationRequest, now_ms: int, db: Db) -> tuple[Co
     return _go_on(request, copy, last, db), last
 
 
-def _go_on(request: pb.ForkConversationRequest, copy: Conversation, last: int, db: Db) -> Conversation:
-    source = conversations.require(db, copy.ancestors.split()[-1])
+def _go_on(
+    request: pb.ForkConversationRequest, copy: Conversation, last: int, db: Db, next_key: int = 0
+) -> Conversation:
+    """`next_key` is the next turn's, if its parts were written ahead."""
+    source = _source(db, copy)
     if all(draft.id != copy.id for draft in conversations.drafts(db)):
         raise PennyError(Reason.NOT_FOUND, "the store was restored while the fork was being made. Fork again.")
     chars = 0
     for turn in list(turns.between(db, source.key, copy.turn_count + 1, min(last, copy.turn_count + _TURNS_PER_JOB))):
-        copied = turns.copy(db, turn, turn._replace(conversation=copy.key, replaced=False, **_UNLINKED))
-        copy = history.absorb(db, copy, copied)
-        if (chars := chars + turn.question_chars + turn.answer_chars + turn.reasoning_chars) >= _CHARS_PER_JOB:
+        chars += 0 if next_key else turn.chars
+        if chars > parts.COMMIT_CHARS:
             break
+        as_turn = turn._replace(key=next_key, conversation=copy.key, replaced=False, **_UNLINKED)
+        copy, next_key = history.absorb(db, copy, turns.copy(db, turn, as_turn)), 0
     conversations.save(db, copy)
     if copy.turn_count < last:
         return copy

@@ -1,8 +1,10 @@
 """Takes in history from elsewhere."""
 
 import asyncio
+from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import NamedTuple
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
 
 from penny.errors import PennyError, Reason
 from penny.manage import messages
@@ -15,12 +17,16 @@ from penny.schemas.checks import check_schema
 from penny.store import conversations, history, pins, turns
 from penny.store.connection import Db
 from penny.store.conversations import Conversation, title_of
+from penny.store.database import Database
+from penny.store.parts import COMMIT_CHARS, Content, written_ahead
 from penny.store.turns import Turn
 from penny.text import check_name, check_text
 from penny.turns.resources import Resources
 from penny.v1 import assistant_pb2 as pb
 
 _ENDED = {state.value for state in State} - {State.RUNNING}
+# Storing a turn costs about as much as storing this many more characters.
+_TURN_CHARS = 5000
 # The year 9999: later times cannot be shown as dates.
 _MAX_TIME_MS = 253_370_000_000_000
 
@@ -32,26 +38,88 @@ class _Arrival(NamedTuple):
     question: tuple[Text, ...]
     output: Output
 
+    @property
+    def weight(self) -> int:
+        return _TURN_CHARS + self.turn.chars
+
+
+class _Stretch(NamedTuple):
+    """As much of a part as one commit takes. The last has its pins."""
+
+    # The part's, in the request.
+    place: int
+    part: pb.ImportPart
+    arrivals: list[_Arrival]
+    has_pins: bool = False
+    refusal: PennyError | None = None
+
+    @property
+    def weight(self) -> int:
+        return sum((arrival.weight for arrival in self.arrivals), _TURN_CHARS)
+
+
+_Weighed = TypeVar("_Weighed", _Arrival, _Stretch)
+
 
 async def add(resources: Resources, request: pb.ImportRequest) -> pb.ImportResponse:
-    """Each part is a job of its own, so a bad one is undone alone. They share a commit."""
+    """Everything is checked first. Then each stretch is a job of its own, so a bad part is undone alone."""
     refusals = await _refused_schemas(request)
-    checked = await asyncio.to_thread(lambda: [_check_part(part, refusals) for part in request.parts])
+    stretches = await asyncio.to_thread(
+        lambda: [each for place, part in enumerate(request.parts) for each in _stretches(place, part, refusals)]
+    )
     has_global_pins = any(part.pins and not part.HasField("conversation") for part in request.parts)
     routes = await routes_to_fit(resources, None) if has_global_pins else []
-    writes = [
-        resources.database.write(partial(_add_part, part, arrivals, routes))
-        for part, arrivals in zip(request.parts, checked, strict=True)
-    ]
-    response = pb.ImportResponse()
-    for result in await asyncio.gather(*writes, return_exceptions=True):
-        if isinstance(result, PennyError) and result.reason != Reason.STORE_FAULT:
-            result = pb.ImportResult(skipped=result.message, fix=messages.fix(result.fix))
-        if isinstance(result, BaseException):
-            raise result
-        response.results.append(result)
+    response = pb.ImportResponse(results=[pb.ImportResult() for _ in request.parts])
+    for batch in _batches(stretches):
+        wanted = [stretch for stretch in batch if not response.results[stretch.place].skipped]
+        writes = [_store(resources.database, stretch, routes) for stretch in wanted]
+        for stretch, done in zip(wanted, await asyncio.gather(*writes, return_exceptions=True), strict=True):
+            if isinstance(done, PennyError) and done.reason != Reason.STORE_FAULT:
+                done = pb.ImportResult(skipped=done.message, fix=messages.fix(done.fix))
+            if isinstance(done, BaseException):
+                raise done
+            result = response.results[stretch.place]
+            done.added_turns += result.added_turns
+            result.MergeFrom(done)
     await resources.indexer.catch_up()  # Or a long import would leave a backlog for the next search to wait on.
     return response
+
+
+async def _store(database: Database, stretch: _Stretch, routes: list[Route]) -> pb.ImportResult:
+    """A turn that is too long for one commit is always alone in its stretch."""
+    if not stretch.arrivals or stretch.arrivals[0].turn.chars <= COMMIT_CHARS:
+        return await database.write(partial(_add_stretch, stretch, routes))
+    ((turn, question, output),) = stretch.arrivals
+    async with written_ahead(database, Content(question, output.answer, output.reasoning).rows()) as key:
+        keyed = stretch._replace(arrivals=[_Arrival(turn._replace(key=key), question, output)])
+        return await database.write(partial(_add_stretch, keyed, routes))
+
+
+def _stretches(place: int, part: pb.ImportPart, refused_schemas: dict[str, PennyError]) -> list[_Stretch]:
+    try:
+        for turn in part.turns:
+            if turn.json_schema in refused_schemas:
+                raise refused_schemas[turn.json_schema]
+        for earlier, later in pairwise(part.turns):
+            if later.number > earlier.number + 1:
+                raise PennyError(Reason.INVALID_INPUT, f"turn {earlier.number + 1} is missing.")
+        runs = list(_batches([_checked(turn) for turn in part.turns])) or [[]]
+    except PennyError as error:
+        return [_Stretch(place, part, [], refusal=error)]
+    return [_Stretch(place, part, run, has_pins=run is runs[-1]) for run in runs]
+
+
+def _batches(items: Iterable[_Weighed]) -> Iterator[list[_Weighed]]:
+    batch: list[_Weighed] = []
+    weight = 0
+    for item in items:
+        if batch and weight + item.weight > COMMIT_CHARS:
+            yield batch
+            batch, weight = [], 0
+        batch.append(item)
+        weight += item.weight
+    if batch:
+        yield batch
 
 
 async def _refused_schemas(request: pb.ImportRequest) -> dict[str, PennyError]:
@@ -65,11 +133,10 @@ async def _refused_schemas(request: pb.ImportRequest) -> dict[str, PennyError]:
     return refusals
 
 
-def _add_part(
-    part: pb.ImportPart, arrivals: list[_Arrival] | PennyError, routes: list[Route], db: Db
-) -> pb.ImportResult:
-    if isinstance(arrivals, PennyError):
-        raise arrivals
+def _add_stretch(stretch: _Stretch, routes: list[Route], db: Db) -> pb.ImportResult:
+    _, part, arrivals, has_pins, refusal = stretch
+    if refusal:
+        raise refusal
     result, conversation = pb.ImportResult(), Conversation()
     if part.HasField("conversation"):
         conversation = _find_or_create(db, part.conversation, result)
@@ -78,7 +145,7 @@ def _add_part(
         if result.added_turns:
             updated_ms = max(conversation.updated_ms, _time(part.conversation.updated_at_ms))
             conversations.save(db, conversation._replace(updated_ms=updated_ms))
-    for pin in part.pins:
+    for pin in part.pins if has_pins else ():
         check_text("a pin", pin.text, required=True)
         if pins.was_removed(db, conversation.key, pin.text):
             result.notices.append("a pin that you removed stays removed")
@@ -135,16 +202,6 @@ def _add_turn(db: Db, conversation: Conversation, arrival: _Arrival, result: pb.
     result.added_turns += 1
     turn = turns.insert_ended(db, turn._replace(conversation=conversation.key), question, output)
     return history.absorb(db, conversation._replace(title=conversation.title or title_of(subject(question))), turn)
-
-
-def _check_part(part: pb.ImportPart, refused_schemas: dict[str, PennyError]) -> list[_Arrival] | PennyError:
-    try:
-        for turn in part.turns:
-            if turn.json_schema in refused_schemas:
-                raise refused_schemas[turn.json_schema]
-        return [_checked(turn) for turn in part.turns]
-    except PennyError as error:
-        return error
 
 
 def _checked(given: pb.Turn) -> _Arrival:

@@ -10,8 +10,9 @@ from penny.model.events import Accepted, Ending, Event, Outcome, State, Usage
 from penny.model.parts import Reasoning, Text, typed_text
 from penny.model.requests import Ask, Retry, TurnRequest
 from penny.store.conversations import Conversation
+from penny.store.parts import Content
 from penny.store.pins import Pin
-from penny.store.turns import Content, Turn
+from penny.store.turns import Turn
 from penny.v1 import assistant_pb2 as pb
 
 

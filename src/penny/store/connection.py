@@ -41,12 +41,22 @@ def connect(path: Path, *, writable: bool) -> Db:
             PRAGMA fullfsync = ON;
             PRAGMA foreign_keys = ON;
             PRAGMA secure_delete = ON;
+            PRAGMA temp_store = MEMORY; -- Or a savepoint of over eight pages opens a file.
             PRAGMA journal_size_limit = 8388608;
             """
         )
         if db.execute("PRAGMA journal_mode").fetchone() != ("wal",):
             raise sqlite3.OperationalError("its file system does not support SQLite's write-ahead log")
     return db
+
+
+def vacuum(db: Db) -> None:
+    """Its copy of the store goes in a temporary file, not in memory."""
+    db.execute("PRAGMA temp_store = FILE")
+    try:
+        db.execute("VACUUM")
+    finally:
+        db.execute("PRAGMA temp_store = MEMORY")
 
 
 def insert_rows(db: Db, target: str, rows: Sequence[Sequence[object]]) -> None:

@@ -6,8 +6,8 @@ from contextlib import closing
 from pathlib import Path
 
 from penny.errors import PennyError
-from penny.store import conversations, flags, index, recipes, turns, versions
-from penny.store.connection import Db, connect, is_corruption, store_fault
+from penny.store import conversations, flags, index, parts, recipes, turns, versions
+from penny.store.connection import Db, connect, is_corruption, store_fault, vacuum
 
 
 def erase_rows(db: Db, conversation: int) -> None:
@@ -37,6 +37,12 @@ def erase_drafts(db: Db, involving: str = "") -> None:
             erase_rows(db, draft.key)
 
 
+def erase_unclaimed(db: Db) -> None:
+    """Texts that a crash left without their turns."""
+    parts.remove_unclaimed(db)
+    flags.put(db, flags.SCRUB_NEEDED)
+
+
 def erase_from_copy(path: Path, ids: Collection[str]) -> bool:
     """For a store that a restore set aside. False if it is damaged, or no store that this Penny can write to."""
     try:
@@ -54,6 +60,7 @@ def _erase_from_copy(path: Path, ids: Collection[str]) -> None:
         versions.migrate(db, version)
         db.execute("BEGIN IMMEDIATE")
         erase_drafts(db)
+        parts.remove_unclaimed(db)
         for conversation in (found for each in ids for found in conversations.select(db, "id = ?", each)):
             db.execute("DELETE FROM pins WHERE conversation = ?", (conversation.key,))
             erase_rows(db, conversation.key)
@@ -67,7 +74,7 @@ def _erase_from_copy(path: Path, ids: Collection[str]) -> None:
 def rewrite(db: Db) -> None:
     """Deleted words linger in old segments of the index, and in the slack of pages that were once rearranged."""
     db.execute("INSERT INTO words (words) VALUES ('optimize')")
-    db.execute("VACUUM")
+    vacuum(db)
 
 
 def empty_log(db: Db) -> bool:

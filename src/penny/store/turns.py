@@ -11,15 +11,13 @@ from penny.context.history import exchange_chars
 from penny.errors import Fix, PennyError, Reason
 from penny.ids import abbreviates
 from penny.model.events import Accepted, Outcome, State
-from penny.model.parts import Output, Part, Reasoning, Text, as_text
+from penny.model.parts import Output, Part, Text
 from penny.model.steps import Action, Step
+from penny.store import parts
 from penny.store.connection import Db, insert_rows
+from penny.store.parts import KIND_NAMES, KINDS, SHIFT, Content
 from penny.text import is_blank
 
-# A step's or part's key is its turn's, shifted by this, plus its place.
-_SHIFT = 20
-_KINDS: dict[str, type[Part]] = {"text": Text, "reasoning": Reasoning}
-_KIND_NAMES = {kind: name for name, kind in _KINDS.items()}
 _ACCEPTED, _OUTCOME = msgspec.msgpack.Decoder(Accepted), msgspec.msgpack.Decoder(Outcome)
 
 
@@ -45,8 +43,12 @@ class Turn(NamedTuple):
     outcome: Outcome | None = None
     preamble: int | None = None
     recipe: bytes | None = None
-    # Zero until it is stored.
+    # Zero until it is stored, or its parts are.
     key: int = 0
+
+    @property
+    def chars(self) -> int:
+        return self.question_chars + self.answer_chars + self.reasoning_chars
 
     @property
     def context_chars(self) -> int:
@@ -68,21 +70,13 @@ class Turn(NamedTuple):
         )
 
 
-class Content(NamedTuple):
-    question: tuple[Text, ...]
-    answer: str
-    reasoning: str
-
-    @property
-    def question_text(self) -> str:
-        return as_text(self.question)
-
-
-_COLUMNS = [name for name in Turn._fields if name != "key"]
 _SELECT = f"SELECT {', '.join(Turn._fields)} FROM turns"
-_INSERT = f"INSERT INTO turns ({', '.join(_COLUMNS)}) VALUES (:{', :'.join(_COLUMNS)})"
+_VALUES = [
+    f"coalesce(nullif(:key, 0), {parts.NEXT_TURN_KEY})" if name == "key" else f":{name}" for name in Turn._fields
+]
+_INSERT = f"INSERT INTO turns ({', '.join(Turn._fields)}) VALUES ({', '.join(_VALUES)})"
 # Joins a turn to its parts, or to its steps.
-_OWN = f"BETWEEN turns.key << {_SHIFT} AND (turns.key + 1 << {_SHIFT}) - 1"
+_OWN = f"BETWEEN turns.key << {SHIFT} AND (turns.key + 1 << {SHIFT}) - 1"
 
 
 def select(db: Db, condition: str, *values: object) -> Iterator[Turn]:
@@ -150,21 +144,21 @@ def locate(db: Db, typed: str) -> Turn:
 
 def content(db: Db, turn: Turn) -> Content:
     """For a running turn, with what it has streamed so far."""
-    rows = db.execute("SELECT step, kind, source, text FROM parts WHERE key BETWEEN ? AND ?", _range(turn)).fetchall()
+    rows = parts.read(db, turn.key)
     if turn.state == State.RUNNING:
-        rows += db.execute("SELECT 1, kind, '', text FROM deltas WHERE turn = ? ORDER BY seq", (turn.key,))
-    return _content(rows)
+        rows += db.execute("SELECT 1, kind, '', 0, text FROM deltas WHERE turn = ? ORDER BY seq", (turn.key,))
+    return Content.of(rows)
 
 
 def dialogue(db: Db, condition: str, *values: object) -> Iterator[tuple[int, State, Content]]:
     """The number, state and content of each turn, without reasoning. The condition must order the turns."""
     rows = db.execute(
-        f"SELECT number, state, step, kind, source, text FROM turns CROSS JOIN parts ON parts.key {_OWN} "
+        f"SELECT number, state, {parts.COLUMNS} FROM turns CROSS JOIN parts ON parts.key {_OWN} "
         f"WHERE kind = 'text' AND {condition}, parts.key",
         values,
     )
     for (number, state), own in groupby(rows, itemgetter(0, 1)):
-        yield number, state, _content([row[2:] for row in own])
+        yield number, state, Content.of(row[2:] for row in own)
 
 
 def output(db: Db, turn: Turn) -> Output:
@@ -188,7 +182,8 @@ def questions_before(db: Db, key: int, max_chars: int, limit: int) -> list[tuple
     """What was typed here, with each turn's key, newest first."""
     rows = db.execute(
         f"""SELECT turns.key, text FROM turns CROSS JOIN parts ON parts.key {_OWN}
-        WHERE turns.key < ? AND recipe IS NOT NULL AND step = 0 AND source = '' AND length(text) BETWEEN 1 AND ?
+        WHERE turns.key < ? AND recipe IS NOT NULL AND step = 0 AND source = '' AND NOT continues
+        AND length(text) BETWEEN 1 AND ?
         ORDER BY turns.key DESC LIMIT ?""",
         (key, max_chars, limit),
     )
@@ -204,54 +199,46 @@ def cost_micros(db: Db, conversation: int) -> int:
     return int(micros or 0)
 
 
-def insert(db: Db, turn: Turn, question: Sequence[Text]) -> Turn:
-    turn = _insert_row(db, turn)
-    first = turn.key << _SHIFT
-    insert_rows(
-        db, "parts", [(first + place, 0, "text", part.source, part.text) for place, part in enumerate(question)]
-    )
-    return turn
+def insert(db: Db, turn: Turn, texts: Content) -> Turn:
+    """A turn that has a key already has had its texts written ahead."""
+    stored = _insert_row(db, turn)
+    if not turn.key:
+        parts.insert(db, stored.key, texts.rows())
+    return stored
 
 
 def insert_ended(db: Db, turn: Turn, question: Sequence[Text], written: Output) -> Turn:
     """One that ran elsewhere, as a single step with no hold."""
-    turn, step = insert(db, turn, question), Step(1, Action.CALL_MODEL, outcome=turn.outcome)
-    begin_step(db, turn, step)
-    end_step(db, turn, step, written)
+    turn = insert(db, turn, Content(tuple(question), written.answer, written.reasoning))
+    values = Action.CALL_MODEL.value, msgspec.msgpack.encode(turn.outcome), msgspec.msgpack.encode(written.cuts)
+    db.execute("INSERT INTO steps VALUES (?, ?, NULL, ?, ?)", ((turn.key << SHIFT) + 1, *values))
     return turn
 
 
 def copy(db: Db, original: Turn, as_turn: Turn) -> Turn:
-    """With its steps and parts. Holds stay with the original."""
+    """With its steps, and its parts unless those were written ahead. Holds stay with the original."""
     turn = _insert_row(db, as_turn)
-    values = (turn.key - original.key << _SHIFT, *_range(original))
+    values = (turn.key - original.key << SHIFT, *_range(original))
     db.execute(
         "INSERT INTO steps SELECT key + ?, action, NULL, outcome, cuts FROM steps WHERE key BETWEEN ? AND ?", values
     )
-    db.execute(
-        "INSERT INTO parts SELECT key + ?, step, kind, source, text FROM parts WHERE key BETWEEN ? AND ?", values
-    )
+    if not as_turn.key:
+        db.execute(f"INSERT INTO parts SELECT key + ?, {parts.COLUMNS} FROM parts WHERE key BETWEEN ? AND ?", values)
     return turn
 
 
 def begin_step(db: Db, turn: Turn, step: Step) -> None:
     query = "INSERT INTO steps (key, action, hold) VALUES (?, ?, ?)"
-    db.execute(query, ((turn.key << _SHIFT) + step.number, step.action.value, step.hold))
+    db.execute(query, ((turn.key << SHIFT) + step.number, step.action.value, step.hold))
 
 
 def end_step(db: Db, turn: Turn, step: Step, written: Output) -> None:
     """A trigger refuses a second outcome."""
-    first, last = _range(turn)
     db.execute(
         "UPDATE steps SET outcome = ?, cuts = ? WHERE key = ?",
-        (msgspec.msgpack.encode(step.outcome), msgspec.msgpack.encode(written.cuts), first + step.number),
+        (msgspec.msgpack.encode(step.outcome), msgspec.msgpack.encode(written.cuts), (turn.key << SHIFT) + step.number),
     )
-    for kind, text in (("reasoning", written.reasoning), ("text", written.answer)):
-        if text:
-            db.execute(
-                "INSERT INTO parts VALUES ((SELECT max(key) + 1 FROM parts WHERE key <= ?), ?, ?, '', ?)",
-                (last, step.number, kind, text),
-            )
+    parts.append(db, turn.key, Content((), written.answer, written.reasoning).rows(step.number))
 
 
 def finish(db: Db, turn: Turn, outcome: Outcome) -> Turn:
@@ -277,12 +264,12 @@ def mark_replaced(db: Db, turn: Turn) -> Turn:
 
 def append_deltas(db: Db, deltas: Iterable[tuple[int, int, Part]]) -> None:
     """Each comes with its turn's key and its seq."""
-    insert_rows(db, "deltas", [(turn, seq, _KIND_NAMES[type(delta)], delta.text) for turn, seq, delta in deltas])
+    insert_rows(db, "deltas", [(turn, seq, KIND_NAMES[type(delta)], delta.text) for turn, seq, delta in deltas])
 
 
 def stored_deltas(db: Db, turn: Turn) -> list[Part]:
     rows = db.execute("SELECT kind, text FROM deltas WHERE turn = ? ORDER BY seq", (turn.key,))
-    return [_KINDS[kind](text) for kind, text in rows]
+    return [KINDS[kind](text) for kind, text in rows]
 
 
 def drop_deltas(db: Db, turn: Turn) -> None:
@@ -298,10 +285,12 @@ def erase(db: Db, conversation: int) -> None:
 
 
 def _range(turn: Turn) -> tuple[int, int]:
-    return turn.key << _SHIFT, (turn.key + 1 << _SHIFT) - 1
+    return parts.key_range(turn.key)
 
 
 def _insert_row(db: Db, turn: Turn) -> Turn:
+    if turn.key:
+        parts.claim(db, turn.key)
     row = turn._asdict()
     for name in ("accepted", "outcome"):
         row[name] = row[name] and msgspec.msgpack.encode(row[name])
@@ -316,11 +305,3 @@ def _turn(row: Sequence[Any]) -> Turn:
         outcome=stored.outcome and _OUTCOME.decode(stored.outcome),
     )
     return turn
-
-
-def _content(rows: Sequence[Sequence[Any]]) -> Content:
-    return Content(
-        question=tuple([Text(text, source) for step, _, source, text in rows if not step]),
-        answer="".join([text for step, kind, _, text in rows if step and kind == "text"]),
-        reasoning="".join([text for _, kind, _, text in rows if kind == "reasoning"]),
-    )

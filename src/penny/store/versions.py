@@ -7,7 +7,7 @@ from pathlib import Path
 from penny.errors import PennyError, Reason
 from penny.paths import replace_private_file
 from penny.store import format_1
-from penny.store.connection import Db, connect, corrupt_store
+from penny.store.connection import Db, connect, corrupt_store, vacuum
 
 APPLICATION_ID = int.from_bytes(b"Pnny")
 MIN_SQLITE_VERSION = (3, 37)
@@ -95,7 +95,7 @@ def migrate(db: Db, version: int, backup: Path | None = None) -> None:
         db.rollback()
     if version:
         with suppress(sqlite3.OperationalError):  # It only gives back the room of the old tables.
-            db.execute("VACUUM")
+            vacuum(db)
 
 
 def backup_path(path: Path, label: str) -> Path:

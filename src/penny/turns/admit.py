@@ -20,10 +20,11 @@ from penny.model.steps import FIRST_ACTION, Step
 from penny.providers.servers import Access
 from penny.providers.wire.decoding import Call
 from penny.schemas.checks import check_schema
-from penny.store import conversations, flags, ledger, recipes, turns
+from penny.store import conversations, flags, ledger, parts, recipes, turns
 from penny.store.connection import Db
 from penny.store.conversations import Conversation
 from penny.store.ledger import Hold
+from penny.store.parts import Content
 from penny.store.turns import Turn
 from penny.turns.prepare import Plan, choose, plan_turn
 from penny.turns.resources import Resources
@@ -66,7 +67,7 @@ async def admit(resources: Resources, request: TurnRequest, check_may_start: Cal
         prepared = await _prepare(resources, request)
         check_may_start()
         try:
-            if admitted := await database.write(partial(_commit, resources, prepared)):
+            if admitted := await _store(resources, prepared):
                 return admitted
         except PennyError as error:
             if error.reason == Reason.BUDGET_EXCEEDED:  # The refusal undid its note of which day it is.
@@ -109,7 +110,15 @@ def _refuse_busy(conversation: Conversation, db: Db) -> None:
     )
 
 
-def _commit(resources: Resources, prepared: _Prepared, db: Db) -> Admitted | None:
+async def _store(resources: Resources, prepared: _Prepared) -> Admitted | None:
+    database = resources.database
+    if prepared.plan.prompt.sections["latest"] <= parts.COMMIT_CHARS:
+        return await database.write(partial(_commit, resources, prepared, 0))
+    async with parts.written_ahead(database, Content(prepared.plan.question.parts).rows()) as key:
+        return await database.write(partial(_commit, resources, prepared, key))
+
+
+def _commit(resources: Resources, prepared: _Prepared, turn_key: int, db: Db) -> Admitted | None:
     """None if the id or the conversation has changed since the turn was prepared."""
     request, _, config, access, plan = prepared
     if turns.find(db, request.request_id) or not _is_as_prepared(db, plan.question.conversation):
@@ -142,7 +151,8 @@ def _commit(resources: Resources, prepared: _Prepared, db: Db) -> Admitted | Non
         notices=tuple(notice.text for notice in notices),
         notice_fixes=tuple(notice.fix for notice in notices),
     )
-    turn = _store_turn(db, prepared, conversation, accepted, now_ms)
+    turn = _new_turn(db, prepared, conversation, accepted, now_ms)._replace(key=turn_key)
+    turn = turns.insert(db, turn, Content(plan.question.parts))
     step = Step(1, FIRST_ACTION, ledger.take_hold(db, hold))
     turns.begin_step(db, turn, step)
     conversations.mark_last_used(db, request.caller, request.request_id)
@@ -205,12 +215,12 @@ def _fit_hold(
     return hold, admit_hold(hold.micros, allowances, totals, today, follows_overrun=hold.micros == overrun)
 
 
-def _store_turn(db: Db, prepared: _Prepared, conversation: Conversation, accepted: Accepted, now_ms: int) -> Turn:
+def _new_turn(db: Db, prepared: _Prepared, conversation: Conversation, accepted: Accepted, now_ms: int) -> Turn:
     plan, question = prepared.plan, prepared.plan.question
     preamble, recipe = recipes.record(
         db, conversation.key, plan.system, [pin.key for pin in question.pins], plan.prompt
     )
-    turn = Turn(
+    return Turn(
         conversation=conversation.key,
         number=accepted.turn,
         created_ms=now_ms,
@@ -225,4 +235,3 @@ def _store_turn(db: Db, prepared: _Prepared, conversation: Conversation, accepte
         preamble=preamble,
         recipe=recipe,
     )
-    return turns.insert(db, turn, question.parts)

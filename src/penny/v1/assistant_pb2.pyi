@@ -1594,8 +1594,6 @@ Global___RenameConversationRequest: _TypeAlias = RenameConversationRequest  # no
 
 @_typing.final
 class ImportRequest(_message.Message):
-    """Other writes wait for one request, so keep it to about a hundred turns."""
-
     DESCRIPTOR: _descriptor.Descriptor
 
     PARTS_FIELD_NUMBER: _builtins.int

@@ -55,8 +55,12 @@ CREATE TABLE parts (
     step INTEGER NOT NULL,
     kind TEXT NOT NULL,
     source TEXT NOT NULL,
+    -- A long part takes several rows, and all but its first continue it.
+    continues INTEGER NOT NULL,
     text TEXT NOT NULL
 ) STRICT;
+-- The keys of turns whose parts are being written ahead of them, a few rows to a commit.
+CREATE TABLE reserved_turns (key INTEGER PRIMARY KEY) STRICT;
 CREATE TRIGGER parts_never_change BEFORE UPDATE ON parts BEGIN SELECT raise(ABORT, 'a part never changes'); END;
 
 INSERT INTO turns SELECT
@@ -68,7 +72,7 @@ INSERT INTO steps SELECT (old_turns.key << 20) + 1, 'call_model', hold, turns.ou
 FROM old_turns JOIN turns ON turns.key = old_turns.key;
 -- In order of key, which fills each page.
 INSERT INTO parts SELECT
-    (old_turns.key << 20) + place.key, place.key > 0, iif(place.key = 1, 'reasoning', 'text'), '',
+    (old_turns.key << 20) + place.key, place.key > 0, iif(place.key = 1, 'reasoning', 'text'), '', 0,
     CASE place.key WHEN 0 THEN text WHEN 1 THEN reasoning ELSE answer END AS body
 FROM old_turns CROSS JOIN json_each('[0, 1, 2]') AS place WHERE body != '';
 DROP TABLE old_turns;
