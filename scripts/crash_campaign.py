@@ -134,9 +134,11 @@ class Campaign:
 
     def _send(self, client: Client, request_id: str) -> None:
         conversation = self._requests[request_id]
-        self._watch(
-            request_id, client.submit(request_id=request_id, conversation=conversation, text=f"say {request_id}")
+        schema = '{"type": "object"}' if request_id[-1] in "01" else None  # Such a turn has two steps.
+        events = client.submit(
+            request_id=request_id, conversation=conversation, text=f"say {request_id}", json_schema=schema
         )
+        self._watch(request_id, events)
 
     def _replay(self, client: Client, dice: random.Random) -> None:
         request_id = self._recent(dice)
@@ -181,14 +183,15 @@ class Campaign:
         require(
             home.sql("SELECT 1 FROM totals WHERE held UNION SELECT 1 FROM turns WHERE state = 1") == [], "nothing runs"
         )
+        require(home.sql("SELECT 1 FROM steps WHERE outcome IS NULL UNION SELECT 1 FROM deltas") == [], "steps ended")
         stored = dict(home.sql("SELECT id, turn_count FROM conversations"))
         require(not self._deleted & stored.keys(), "what was deleted stays deleted")
         require(all(stored.get(k) == n or k in self._maybe_deleted for k, n in self._forks.items()), "forks are whole")
         with Client(home.paths.socket) as client:
             while self._unchecked:
-                self._check_execution(client, self._unchecked.pop())
+                self._check_turn(client, self._unchecked.pop())
 
-    def _check_execution(self, client: Client, request_id: str) -> None:
+    def _check_turn(self, client: Client, request_id: str) -> None:
         seen = self._seen[request_id]
         try:
             events = list(client.replay(request_id))

@@ -38,7 +38,7 @@ class Reason(StrEnum):
 
 
 # Turns are stored with these, so none is ever renamed or removed.
-Action = Literal[
+Remedy = Literal[
     "",
     "add_provider",
     "ask_again",
@@ -73,7 +73,7 @@ Action = Literal[
 class Fix(NamedTuple):
     """What a message tells the owner to do, so that each client can add its own way of doing it."""
 
-    action: Action = ""
+    action: Remedy = ""
     # The profile's name or the request's id, if the action needs one.
     target: str = ""
 
@@ -83,7 +83,7 @@ NO_FIX = Fix()
 
 def known_fix(action: str, target: str) -> Fix:
     """An export, or a daemon, from a later release may name other actions."""
-    return Fix(cast(Action, action), target) if action in get_args(Action) else NO_FIX
+    return Fix(cast(Remedy, action), target) if action in get_args(Remedy) else NO_FIX
 
 
 class PennyError(Exception):

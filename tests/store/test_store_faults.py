@@ -148,7 +148,8 @@ def test_a_version_1_store_opens_whole(home, provider):
     """The store was left by a kill mid-answer. Later releases must keep passing this, with the file unchanged."""
     shutil.copy(OLD_STORES / "v1.db", home.paths.store)
     home.start()
-    assert home.ok("export") == (OLD_STORES / "v1.jsonl").read_text().replace('"penny_export":1', '"penny_export":2')
+    exported = home.ok("export").replace('"penny_export":2', '"penny_export":1').replace(',"notice_fixes":[]', "")
+    assert exported == (OLD_STORES / "v1.jsonl").read_text()
     first = home.ask("The kettle is mauve.", conversation="kitchen", request_id="first")
     assert first.reasoning == "hm"
     assert first.text == "Noted, 好."

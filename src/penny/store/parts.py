@@ -80,6 +80,11 @@ def append(db: Db, turn: int, rows: Iterable[Row]) -> None:
     db.executemany(query, [(key_range(turn)[1], *row) for row in rows])
 
 
+def drop_step(db: Db, turn: int, step: int) -> None:
+    """What an attempt to end the step wrote ahead, before a crash or a full disk cut it short."""
+    db.execute("DELETE FROM parts WHERE key BETWEEN ? AND ? AND step = ?", (*key_range(turn), step))
+
+
 @asynccontextmanager
 async def written_ahead(database: Database, rows: Iterable[Row]) -> AsyncIterator[int]:
     """Gives the key that their turn must be stored with. If it is not, they are removed again."""

@@ -10,12 +10,12 @@ import msgspec
 from penny.context.history import exchange_chars
 from penny.errors import Fix, PennyError, Reason
 from penny.ids import abbreviates
-from penny.model.events import Accepted, Outcome, State
+from penny.model.events import FIRST_DELTA_SEQ, Accepted, Outcome, State
 from penny.model.parts import Output, Part, Text
 from penny.model.steps import Action, Step
 from penny.store import parts
 from penny.store.connection import Db, insert_rows
-from penny.store.parts import KIND_NAMES, KINDS, SHIFT, Content
+from penny.store.parts import KIND_NAMES, KINDS, SHIFT, Content, Row
 from penny.text import is_blank
 
 _ACCEPTED, _OUTCOME = msgspec.msgpack.Decoder(Accepted), msgspec.msgpack.Decoder(Outcome)
@@ -146,7 +146,9 @@ def content(db: Db, turn: Turn) -> Content:
     """For a running turn, with what it has streamed so far."""
     rows = parts.read(db, turn.key)
     if turn.state == State.RUNNING:
-        rows += db.execute("SELECT 1, kind, '', 0, text FROM deltas WHERE turn = ? ORDER BY seq", (turn.key,))
+        step = len(steps(db, turn))
+        rows = [row for row in rows if row.step < step]
+        rows += (Row(step, KIND_NAMES[type(delta)], "", 0, delta.text) for delta in stored_deltas(db, turn))
     return Content.of(rows)
 
 
@@ -232,13 +234,12 @@ def begin_step(db: Db, turn: Turn, step: Step) -> None:
     db.execute(query, ((turn.key << SHIFT) + step.number, step.action.value, step.hold))
 
 
-def end_step(db: Db, turn: Turn, step: Step, written: Output) -> None:
+def end_step(db: Db, turn: Turn, step: Step, cut: Sequence[int]) -> None:
     """A trigger refuses a second outcome."""
     db.execute(
         "UPDATE steps SET outcome = ?, cuts = ? WHERE key = ?",
-        (msgspec.msgpack.encode(step.outcome), msgspec.msgpack.encode(written.cuts), (turn.key << SHIFT) + step.number),
+        (msgspec.msgpack.encode(step.outcome), msgspec.msgpack.encode(cut), (turn.key << SHIFT) + step.number),
     )
-    parts.append(db, turn.key, Content((), written.answer, written.reasoning).rows(step.number))
 
 
 def finish(db: Db, turn: Turn, outcome: Outcome) -> Turn:
@@ -268,12 +269,25 @@ def append_deltas(db: Db, deltas: Iterable[tuple[int, int, Part]]) -> None:
 
 
 def stored_deltas(db: Db, turn: Turn) -> list[Part]:
-    rows = db.execute("SELECT kind, text FROM deltas WHERE turn = ? ORDER BY seq", (turn.key,))
+    """The running step's."""
+    first_seq = FIRST_DELTA_SEQ + len(cuts(db, turn))
+    rows = db.execute("SELECT kind, text FROM deltas WHERE turn = ? AND seq >= ? ORDER BY seq", (turn.key, first_seq))
     return [KINDS[kind](text) for kind, text in rows]
 
 
-def drop_deltas(db: Db, turn: Turn) -> None:
-    db.execute("DELETE FROM deltas WHERE turn = ?", (turn.key,))
+def drop_deltas(db: Db, turn: Turn | None = None) -> None:
+    """The turn's, or all."""
+    db.execute("DELETE FROM deltas WHERE turn BETWEEN ? AND ?", (turn.key, turn.key) if turn else (0, 2**62))
+
+
+def drop_some_deltas(db: Db, turn: Turn) -> bool:
+    """False once none are left. Each call drops as much text as one commit should."""
+    chars = 0
+    for seq, length in db.execute("SELECT seq, length(text) FROM deltas WHERE turn = ? ORDER BY seq", (turn.key,)):
+        if (chars := chars + length) >= parts.COMMIT_CHARS:
+            return bool(db.execute("DELETE FROM deltas WHERE turn = ? AND seq <= ?", (turn.key, seq)).rowcount)
+    drop_deltas(db, turn)
+    return False
 
 
 def erase(db: Db, conversation: int) -> None:

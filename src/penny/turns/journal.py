@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import groupby
 from typing import NamedTuple
@@ -15,15 +16,17 @@ from penny.limits import MAX_DELTA_CHARS
 from penny.model.events import CRASHED, Ending, Outcome, failed
 from penny.model.parts import Output, Part
 from penny.model.steps import Finish, Policy, Step, next_action, turn_outcome
-from penny.store import conversations, history, ledger, turns
+from penny.store import conversations, history, ledger, parts, turns
 from penny.store.connection import Db
 from penny.store.ledger import Hold
+from penny.store.parts import COMMIT_CHARS, Content, Row
 from penny.store.turns import Turn
 from penny.turns.admit import Admitted
 from penny.turns.feed import LiveFeed
 from penny.turns.resources import Resources
 
 RETRY_S = 0.5
+_MAX_DELTAS = COMMIT_CHARS // MAX_DELTA_CHARS
 # Sending an event costs more than committing it. With a crowd of streams, commits wait for the events of the last one
 # to go out; otherwise they would make ever more small events, and followers would fall ever further behind.
 _CROWD, _SEND_S = 16, 0.00012
@@ -92,9 +95,8 @@ class Journal:
             if fault := running.fault:
                 unwritten, result = [], result._replace(ending=failed(fault.reason, fault.message, fault.fix))
             stored = running.feed.deltas[running.packed_deltas :]
-            job = partial(_advance, running.progress, result, stored, unwritten, now_ms)
             try:
-                running.progress = await self._resources.database.write(job)
+                running.progress = await self._store_end(running.progress, result, stored, unwritten, now_ms)
                 break
             except Exception as error:
                 if fault:
@@ -110,10 +112,30 @@ class Journal:
         self._resources.indexer.wake()
         return None
 
+    async def _store_end(
+        self, progress: Progress, result: StepResult, stored: list[Part], unwritten: list[Part], now_ms: int
+    ) -> Progress:
+        """A long output is copied into parts ahead of the step's end, and its deltas are dropped after it."""
+        database, output = self._resources.database, Output.of(stored + unwritten)
+        turn, step = progress.turn, progress.steps[-1]
+        rows = list(Content((), output.answer, output.reasoning).rows(step.number))
+        if sum(len(row.text) for row in rows) <= COMMIT_CHARS:
+            return await database.write(partial(_advance, progress, result, output, rows, bool(stored), now_ms))
+        await database.write(partial(parts.drop_step, turn=turn.key, step=step.number))
+        for row in rows:
+            await database.write(partial(parts.append, turn=turn.key, rows=[row]))
+        progress = await database.write(partial(_advance, progress, result, output, [], False, now_ms))
+        with suppress(PennyError):  # Then the next start drops them.
+            while await database.write(partial(turns.drop_some_deltas, turn=turn)):
+                pass
+        return progress
+
     async def _flush(self) -> None:
         while self._unwritten:
             group = {running: _merged(deltas) for running, deltas in self._unwritten.items() if not running.fault}
-            self._unwritten = {}
+            # The rest of a flood waits for the next commit.
+            self._unwritten = {running: rest for running, deltas in group.items() if (rest := deltas[_MAX_DELTAS:])}
+            group = {running: deltas[:_MAX_DELTAS] for running, deltas in group.items()} if self._unwritten else group
             write = self._write_deltas(group)
             self._being_written = dict.fromkeys(group, write)
             await asyncio.wait([write])
@@ -146,16 +168,20 @@ def recover(db: Db, now_ms: int) -> list[Turn]:
     for turn in abandoned:
         steps = turns.steps(db, turn)
         progress = Progress(turn, steps, ledger.get_hold(db, steps[-1].hold) if steps[-1].hold else None)
-        progress = _end_step(db, progress, StepResult(CRASHED), turns.stored_deltas(db, turn), [], now_ms)
-        _finish(db, progress, CRASHED, duration_ms=None)
+        output = Output.of(turns.stored_deltas(db, turn))
+        rows = Content((), output.answer, output.reasoning).rows(steps[-1].number)
+        _finish(db, _end_step(db, progress, StepResult(CRASHED), output, list(rows), now_ms), CRASHED, duration_ms=None)
+    turns.drop_deltas(db)
     return abandoned
 
 
 def _advance(
-    progress: Progress, result: StepResult, stored: list[Part], unwritten: list[Part], now_ms: int, db: Db
+    progress: Progress, result: StepResult, output: Output, rows: list[Row], has_deltas: bool, now_ms: int, db: Db
 ) -> Progress:
     """One transaction, so that no crash can fall between a step's end and what follows it."""
-    progress = _end_step(db, progress, result, stored, unwritten, now_ms)
+    if has_deltas:
+        turns.drop_deltas(db, progress.turn)
+    progress = _end_step(db, progress, result, output, rows, now_ms)
     turn, steps, _ = progress
     action = next_action(steps, Policy(has_schema=bool(turn.json_schema)))
     if isinstance(action, Finish):
@@ -166,12 +192,10 @@ def _advance(
     return Progress(turn, [*steps, step], None)
 
 
-def _end_step(
-    db: Db, progress: Progress, result: StepResult, stored: list[Part], unwritten: list[Part], now_ms: int
-) -> Progress:
-    """Its deltas become its parts, and its hold is closed."""
+def _end_step(db: Db, progress: Progress, result: StepResult, output: Output, rows: list[Row], now_ms: int) -> Progress:
+    """Its output becomes its parts, and its hold is closed. `rows` is empty if they were written ahead."""
     turn, (*earlier, step), hold = progress
-    output, outcome = Output.of(stored + unwritten), Outcome(result.ending, cost_micros=0)
+    outcome = Outcome(result.ending, cost_micros=0)
     if hold:
         charged, estimate = charge(result.report, hold.prices, hold.micros), None
         if charged.micros is None:  # Made now, because the text may be deleted before the owner resolves the hold.
@@ -180,9 +204,10 @@ def _end_step(
         ledger.end_hold(db, step.hold, hold, charged, now_ms, estimate)
         outcome = Outcome(result.ending, charged.usage, charged.micros, overrun=(charged.micros or 0) > hold.micros)
     step = step._replace(outcome=outcome)
-    if stored:
-        turns.drop_deltas(db, turn)
-    turns.end_step(db, turn, step, output)
+    if rows or not output.cuts:
+        parts.drop_step(db, turn.key, step.number)
+        parts.append(db, turn.key, rows)
+    turns.end_step(db, turn, step, output.cuts)
     return Progress(turn.with_output(output), [*earlier, step], None)
 
 
