@@ -54,6 +54,7 @@ Remedy = Literal[
     "list_profiles",
     "list_turns",
     "make_backup",
+    "raise_limit",
     "read_log",
     "remove_key",
     "remove_pin",

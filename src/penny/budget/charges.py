@@ -25,6 +25,9 @@ class Report(NamedTuple):
     is_official: bool = False
     max_input_tokens: int = 0
     max_output_tokens: int = 0
+    # As the response names them, if it does.
+    tier: str = ""
+    region: str = ""
 
 
 class Charge(NamedTuple):

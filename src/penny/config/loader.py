@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, get_args
+from typing import Any, Literal, NamedTuple, TypeVar, get_args
 from urllib.parse import parse_qsl, urlsplit
 
 import msgspec
@@ -20,6 +20,7 @@ from penny.config.settings import (
     PRICE_KEYS,
     PROFILE_NAME,
     Budget,
+    OverallBudget,
     ProfileSettings,
     Protocol,
     Settings,
@@ -82,6 +83,7 @@ class Config(NamedTuple):
     max_concurrent_turns: int
     # By profile.
     scopes: dict[str, Scope]
+    stopped: Literal["hold", "estimate"]
 
     def profile(self, name: str) -> Profile:
         name = name or self.default_profile
@@ -157,7 +159,7 @@ def _build(settings: Settings, stored_keys: Collection[str]) -> Config:
     default = settings.default_profile or (next(iter(tables)) if len(settings.profiles) <= 1 else "")
     if default and default not in tables:
         raise ValueError(f"`default_profile` is '{default}', which is not among: {', '.join(tables)}")
-    overall = _check(msgspec.structs.asdict(DEFAULT_BUDGET) | settings.budget, Budget, "budget")
+    overall = _check(msgspec.structs.asdict(DEFAULT_BUDGET) | settings.budget, OverallBudget, "budget")
     # Parents first, so that a mistake is reported in the table that holds it.
     order = sorted(tables, key=lambda name: len(lineages[name]))
     built = {name: _profile(lineages[name], tables, stored_keys) for name in order}
@@ -170,7 +172,14 @@ def _build(settings: Settings, stored_keys: Collection[str]) -> Config:
             members = frozenset(places[name] for name, lineage in lineages.items() if owner in lineage)
             own = _allowance(_check(table["budget"], Budget, f"profiles.{owner}.budget"))
             allowances.append(own._replace(owner=owner, members=members, places=enabled))
-    return Config({name: built[name] for name in tables}, default, allowances, settings.max_concurrent_turns, scopes)
+    return Config(
+        {name: built[name] for name in tables},
+        default,
+        allowances,
+        settings.max_concurrent_turns,
+        scopes,
+        overall.stopped,
+    )
 
 
 def _place(profile: Profile) -> Place:
@@ -181,7 +190,8 @@ def _place(profile: Profile) -> Place:
 
 def _allowance(budget: Budget) -> Allowance:
     per_turn, daily, monthly = (
-        None if amount is None else int(amount * MICROS_PER_DOLLAR) for amount in msgspec.structs.astuple(budget)
+        None if amount is None else int(amount * MICROS_PER_DOLLAR)
+        for amount in (budget.per_turn, budget.daily, budget.monthly)
     )
     return Allowance(per_turn, daily, monthly)
 

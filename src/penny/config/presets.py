@@ -31,6 +31,8 @@ class Preset(Struct, frozen=True, kw_only=True):
     accepts_stream_options: bool = True
     # Its documents define the cost in its usage reports, which may therefore be lower than the computed one.
     reports_cost: bool = False
+    # Its models are not shown the JSON Schema that their answer is held to, so the prompt spells it out.
+    needs_schema_in_prompt: bool = False
     cache_write_surcharge: Decimal = Decimal(1)
     body: dict[str, Any] = {}
 
@@ -82,7 +84,13 @@ _ALL = (
         price_provider="groq",
         cap_field="max_completion_tokens",
     ),
-    Preset(name="deepseek", title="DeepSeek", base_url="https://api.deepseek.com", price_provider="deepseek"),
+    Preset(
+        name="deepseek",
+        title="DeepSeek",
+        base_url="https://api.deepseek.com",
+        price_provider="deepseek",
+        needs_schema_in_prompt=True,
+    ),
     Preset(
         name="mistral",
         title="Mistral",

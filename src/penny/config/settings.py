@@ -47,7 +47,12 @@ class Budget(Table, frozen=True):
         self.check_dollars("per_turn", "daily", "monthly")
 
 
-DEFAULT_BUDGET = Budget(per_turn=Decimal(2), daily=Decimal(5), monthly=Decimal(50))
+class OverallBudget(Budget, frozen=True):
+    # What a turn that the owner stops is closed at.
+    stopped: Literal["hold", "estimate"] = "hold"
+
+
+DEFAULT_BUDGET = OverallBudget(per_turn=Decimal(2), daily=Decimal(5), monthly=Decimal(50))
 
 
 class ProfileSettings(Table, frozen=True, kw_only=True):
@@ -68,6 +73,7 @@ class ProfileSettings(Table, frozen=True, kw_only=True):
     cache_write_price: Decimal | None = None
 
     max_context_chars: Chars | None = None
+    history_chars: Chars = 100_000
     max_output_tokens: Tokens | None = None
     max_output_chars: Chars = 200_000
     context_tokens: Annotated[int, Meta(ge=1024, le=100_000_000)] | None = None

@@ -19,7 +19,8 @@ _RESOLUTIONS: dict[str | None, ledger.Resolution] = {"stated_micros": "stated", 
 
 
 async def budget(resources: Resources, request: pb.GetBudgetRequest) -> pb.Budget:
-    overall, *by_profile = resources.config.current().allowances
+    config = resources.config.current()
+    overall, *by_profile = config.allowances
     (after,), size = paging.position(request, 0), paging.page_size(request)
 
     def read(db: Db) -> pb.Budget:
@@ -33,6 +34,7 @@ async def budget(resources: Resources, request: pb.GetBudgetRequest) -> pb.Budge
             monthly=found["monthly"],
             unresolved_holds=[_unresolved(hold) for hold in holds],
             next_page_token=token,
+            stopped=config.stopped,
         )
         for allowance in by_profile:
             own = _meters(allowance, totals, today)

@@ -65,6 +65,8 @@ class Generation:
             route.profile.preset.reports_cost,
             max(self.call.max_input_tokens, route.listed_window_tokens),
             route.billable_output_tokens,
+            self.decoder.tier,
+            self.decoder.region,
         )
 
     async def run(self, connections: Connections, unix_socket: Path | None = None) -> Ending:

@@ -55,8 +55,8 @@ Global___State: _TypeAlias = State  # noqa: Y015
 
 @_typing.final
 class SubmitRequest(_message.Message):
-    """Every field but `after_seq` is the request's content: a known `request_id` with any other
-    content is a conflict.
+    """Every field but `after_seq` and `max_cost_micros` is the request's content: a known `request_id`
+    with any other content is a conflict.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -73,12 +73,16 @@ class SubmitRequest(_message.Message):
     JSON_SCHEMA_FIELD_NUMBER: _builtins.int
     NEW_CONVERSATION_ID_FIELD_NUMBER: _builtins.int
     ATTACHMENTS_FIELD_NUMBER: _builtins.int
+    OPTIONS_FIELD_NUMBER: _builtins.int
+    MAX_COST_MICROS_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     """Chosen by the caller; required. It generates at most once and never expires."""
     conversation: _builtins.str
     """An id or a name. An unknown name creates the conversation; empty starts a new one."""
     profile: _builtins.str
-    """Empty means the conversation's last profile, else the default."""
+    """A profile, `PROFILE:MODEL` for another model of its provider, or a model that one profile has.
+    Empty means the conversation's last, else the default.
+    """
     text: _builtins.str
     """The user's turn."""
     after_seq: _builtins.int
@@ -100,9 +104,15 @@ class SubmitRequest(_message.Message):
     """Instead of `conversation`, start one with this id: twelve random hexadecimal digits. For
     editors, which must know a session's id before its first turn.
     """
+    max_cost_micros: _builtins.int
+    """Replaces every `per_turn` limit for this turn. The other limits still bind."""
     @_builtins.property
     def attachments(self) -> _containers.RepeatedCompositeFieldContainer[Global___Attachment]:
         """They come before `text`, which may then be empty. The conversation is titled by `text`."""
+
+    @_builtins.property
+    def options(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Each as `key=value`, for this turn alone: `temperature`, `reasoning_effort` or `max_output_tokens`."""
 
     def __init__(
         self,
@@ -119,13 +129,20 @@ class SubmitRequest(_message.Message):
         json_schema: _builtins.str = ...,
         new_conversation_id: _builtins.str = ...,
         attachments: _abc.Iterable[Global___Attachment] | None = ...,
+        options: _abc.Iterable[_builtins.str] | None = ...,
+        max_cost_micros: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_system", b"_system", "system", b"system"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_cost_micros", b"_max_cost_micros", "_system", b"_system", "max_cost_micros", b"max_cost_micros", "system", b"system"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_system", b"_system", "after_seq", b"after_seq", "attachments", b"attachments", "continue_last", b"continue_last", "conversation", b"conversation", "json_schema", b"json_schema", "new_conversation_id", b"new_conversation_id", "profile", b"profile", "request_id", b"request_id", "retry", b"retry", "retry_of", b"retry_of", "system", b"system", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_cost_micros", b"_max_cost_micros", "_system", b"_system", "after_seq", b"after_seq", "attachments", b"attachments", "continue_last", b"continue_last", "conversation", b"conversation", "json_schema", b"json_schema", "max_cost_micros", b"max_cost_micros", "new_conversation_id", b"new_conversation_id", "options", b"options", "profile", b"profile", "request_id", b"request_id", "retry", b"retry", "retry_of", b"retry_of", "system", b"system", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__max_cost_micros: _TypeAlias = _typing.Literal["max_cost_micros"]  # noqa: Y015
+    _WhichOneofArgType__max_cost_micros: _TypeAlias = _typing.Literal["_max_cost_micros", b"_max_cost_micros"]  # noqa: Y015
     _WhichOneofReturnType__system: _TypeAlias = _typing.Literal["system"]  # noqa: Y015
     _WhichOneofArgType__system: _TypeAlias = _typing.Literal["_system", b"_system"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_cost_micros) -> _WhichOneofReturnType__max_cost_micros | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__system) -> _WhichOneofReturnType__system | None: ...
 
 Global___SubmitRequest: _TypeAlias = SubmitRequest  # noqa: Y015
@@ -521,6 +538,7 @@ class PreviewContextRequest(_message.Message):
     CONTINUE_LAST_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     ATTACHMENTS_FIELD_NUMBER: _builtins.int
+    OPTIONS_FIELD_NUMBER: _builtins.int
     conversation: _builtins.str
     profile: _builtins.str
     text: _builtins.str
@@ -530,6 +548,8 @@ class PreviewContextRequest(_message.Message):
     """Show what this turn sent instead. The other fields must then be empty."""
     @_builtins.property
     def attachments(self) -> _containers.RepeatedCompositeFieldContainer[Global___Attachment]: ...
+    @_builtins.property
+    def options(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
@@ -540,10 +560,11 @@ class PreviewContextRequest(_message.Message):
         continue_last: _builtins.bool = ...,
         request_id: _builtins.str = ...,
         attachments: _abc.Iterable[Global___Attachment] | None = ...,
+        options: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_system", b"_system", "system", b"system"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_system", b"_system", "attachments", b"attachments", "continue_last", b"continue_last", "conversation", b"conversation", "profile", b"profile", "request_id", b"request_id", "system", b"system", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_system", b"_system", "attachments", b"attachments", "continue_last", b"continue_last", "conversation", b"conversation", "options", b"options", "profile", b"profile", "request_id", b"request_id", "system", b"system", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__system: _TypeAlias = _typing.Literal["system"]  # noqa: Y015
     _WhichOneofArgType__system: _TypeAlias = _typing.Literal["_system", b"_system"]  # noqa: Y015
@@ -630,7 +651,9 @@ class ContextPart(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     CHARS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """`system`, `pins`, `summary`, `recent`, `recall` or `latest`."""
+    """`system`, `pins`, `summary`, `recent`, `recall` or `latest`; then `schema`, if the prompt
+    spells one out.
+    """
     chars: _builtins.int
     def __init__(
         self,
@@ -777,8 +800,11 @@ class Budget(_message.Message):
     PROFILES_FIELD_NUMBER: _builtins.int
     UNRESOLVED_HOLDS_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    STOPPED_FIELD_NUMBER: _builtins.int
     per_turn_micros: _builtins.int
     next_page_token: _builtins.str
+    stopped: _builtins.str
+    """`hold` or `estimate`: what a turn that the owner stops is closed at."""
     @_builtins.property
     def daily(self) -> Global___Meter: ...
     @_builtins.property
@@ -800,10 +826,11 @@ class Budget(_message.Message):
         profiles: _abc.Iterable[Global___ProfileBudget] | None = ...,
         unresolved_holds: _abc.Iterable[Global___UnresolvedHold] | None = ...,
         next_page_token: _builtins.str = ...,
+        stopped: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["daily", b"daily", "monthly", b"monthly"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["daily", b"daily", "monthly", b"monthly", "next_page_token", b"next_page_token", "per_turn_micros", b"per_turn_micros", "profiles", b"profiles", "unresolved_holds", b"unresolved_holds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["daily", b"daily", "monthly", b"monthly", "next_page_token", b"next_page_token", "per_turn_micros", b"per_turn_micros", "profiles", b"profiles", "stopped", b"stopped", "unresolved_holds", b"unresolved_holds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -852,6 +879,7 @@ class UnresolvedHold(_message.Message):
     DAY_FIELD_NUMBER: _builtins.int
     HOLD_MICROS_FIELD_NUMBER: _builtins.int
     ESTIMATE_MICROS_FIELD_NUMBER: _builtins.int
+    IS_STOPPED_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     profile: _builtins.str
     day: _builtins.str
@@ -859,6 +887,8 @@ class UnresolvedHold(_message.Message):
     hold_micros: _builtins.int
     estimate_micros: _builtins.int
     """A guess from the size of the prompt and of the stored output."""
+    is_stopped: _builtins.bool
+    """The owner stopped its turn."""
     def __init__(
         self,
         *,
@@ -867,10 +897,11 @@ class UnresolvedHold(_message.Message):
         day: _builtins.str = ...,
         hold_micros: _builtins.int = ...,
         estimate_micros: _builtins.int = ...,
+        is_stopped: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["day", b"day", "estimate_micros", b"estimate_micros", "hold_micros", b"hold_micros", "profile", b"profile", "request_id", b"request_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["day", b"day", "estimate_micros", b"estimate_micros", "hold_micros", b"hold_micros", "is_stopped", b"is_stopped", "profile", b"profile", "request_id", b"request_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -882,12 +913,15 @@ class ResolveHoldsRequest(_message.Message):
 
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     ALL_FIELD_NUMBER: _builtins.int
+    STOPPED_FIELD_NUMBER: _builtins.int
     STATED_MICROS_FIELD_NUMBER: _builtins.int
     FULL_FIELD_NUMBER: _builtins.int
     ESTIMATE_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     """A whole request id."""
     all: _builtins.bool
+    stopped: _builtins.bool
+    """Those of the turns that the owner stopped."""
     stated_micros: _builtins.int
     full: _builtins.bool
     estimate: _builtins.bool
@@ -896,17 +930,18 @@ class ResolveHoldsRequest(_message.Message):
         *,
         request_id: _builtins.str = ...,
         all: _builtins.bool = ...,
+        stopped: _builtins.bool = ...,
         stated_micros: _builtins.int = ...,
         full: _builtins.bool = ...,
         estimate: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["all", b"all", "charge", b"charge", "estimate", b"estimate", "full", b"full", "request_id", b"request_id", "stated_micros", b"stated_micros", "target", b"target"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["all", b"all", "charge", b"charge", "estimate", b"estimate", "full", b"full", "request_id", b"request_id", "stated_micros", b"stated_micros", "stopped", b"stopped", "target", b"target"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["all", b"all", "charge", b"charge", "estimate", b"estimate", "full", b"full", "request_id", b"request_id", "stated_micros", b"stated_micros", "target", b"target"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["all", b"all", "charge", b"charge", "estimate", b"estimate", "full", b"full", "request_id", b"request_id", "stated_micros", b"stated_micros", "stopped", b"stopped", "target", b"target"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_charge: _TypeAlias = _typing.Literal["stated_micros", "full", "estimate"]  # noqa: Y015
     _WhichOneofArgType_charge: _TypeAlias = _typing.Literal["charge", b"charge"]  # noqa: Y015
-    _WhichOneofReturnType_target: _TypeAlias = _typing.Literal["request_id", "all"]  # noqa: Y015
+    _WhichOneofReturnType_target: _TypeAlias = _typing.Literal["request_id", "all", "stopped"]  # noqa: Y015
     _WhichOneofArgType_target: _TypeAlias = _typing.Literal["target", b"target"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType_charge) -> _WhichOneofReturnType_charge | None: ...
@@ -1129,7 +1164,7 @@ class Conversation(_message.Message):
     title: _builtins.str
     """The start of its first turn, or the title it was imported with."""
     profile: _builtins.str
-    """The profile of its newest turn."""
+    """The profile of its newest turn, as `PROFILE:MODEL` if that chose another model."""
     created_at_ms: _builtins.int
     updated_at_ms: _builtins.int
     turn_count: _builtins.int
@@ -2380,25 +2415,80 @@ class UpdateProfileRequest(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     ENABLED_FIELD_NUMBER: _builtins.int
     MAKE_DEFAULT_FIELD_NUMBER: _builtins.int
+    SETTINGS_FIELD_NUMBER: _builtins.int
+    UNSET_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     enabled: _builtins.bool
     make_default: _builtins.bool
+    @_builtins.property
+    def settings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Each as `key=value`, as in AddProfileRequest."""
+
+    @_builtins.property
+    def unset(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Keys to take out of its table."""
+
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         enabled: _builtins.bool | None = ...,
         make_default: _builtins.bool = ...,
+        settings: _abc.Iterable[_builtins.str] | None = ...,
+        unset: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_enabled", b"_enabled", "enabled", b"enabled"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_enabled", b"_enabled", "enabled", b"enabled", "make_default", b"make_default", "name", b"name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_enabled", b"_enabled", "enabled", b"enabled", "make_default", b"make_default", "name", b"name", "settings", b"settings", "unset", b"unset"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__enabled: _TypeAlias = _typing.Literal["enabled"]  # noqa: Y015
     _WhichOneofArgType__enabled: _TypeAlias = _typing.Literal["_enabled", b"_enabled"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__enabled) -> _WhichOneofReturnType__enabled | None: ...
 
 Global___UpdateProfileRequest: _TypeAlias = UpdateProfileRequest  # noqa: Y015
+
+@_typing.final
+class RemoveProfileRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RemoveProfileRequest: _TypeAlias = RemoveProfileRequest  # noqa: Y015
+
+@_typing.final
+class RemoveProfileResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REMOVED_KEY_FIELD_NUMBER: _builtins.int
+    DEFAULT_PROFILE_FIELD_NUMBER: _builtins.int
+    removed_key: _builtins.bool
+    """Its stored key went with it."""
+    default_profile: _builtins.str
+    """The default profile now; empty if there is none."""
+    def __init__(
+        self,
+        *,
+        removed_key: _builtins.bool = ...,
+        default_profile: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["default_profile", b"default_profile", "removed_key", b"removed_key"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RemoveProfileResponse: _TypeAlias = RemoveProfileResponse  # noqa: Y015
 
 @_typing.final
 class SetLimitsRequest(_message.Message):
@@ -2409,19 +2499,27 @@ class SetLimitsRequest(_message.Message):
     PER_TURN_MICROS_FIELD_NUMBER: _builtins.int
     DAILY_MICROS_FIELD_NUMBER: _builtins.int
     MONTHLY_MICROS_FIELD_NUMBER: _builtins.int
+    STOPPED_FIELD_NUMBER: _builtins.int
+    PROFILE_FIELD_NUMBER: _builtins.int
     per_turn_micros: _builtins.int
     daily_micros: _builtins.int
     monthly_micros: _builtins.int
+    stopped: _builtins.str
+    """`hold` or `estimate`. Only the overall budget has it."""
+    profile: _builtins.str
+    """Set this profile's own limits instead of the overall ones."""
     def __init__(
         self,
         *,
         per_turn_micros: _builtins.int | None = ...,
         daily_micros: _builtins.int | None = ...,
         monthly_micros: _builtins.int | None = ...,
+        stopped: _builtins.str | None = ...,
+        profile: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_daily_micros", b"_daily_micros", "_monthly_micros", b"_monthly_micros", "_per_turn_micros", b"_per_turn_micros", "daily_micros", b"daily_micros", "monthly_micros", b"monthly_micros", "per_turn_micros", b"per_turn_micros"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_daily_micros", b"_daily_micros", "_monthly_micros", b"_monthly_micros", "_per_turn_micros", b"_per_turn_micros", "_stopped", b"_stopped", "daily_micros", b"daily_micros", "monthly_micros", b"monthly_micros", "per_turn_micros", b"per_turn_micros", "stopped", b"stopped"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_daily_micros", b"_daily_micros", "_monthly_micros", b"_monthly_micros", "_per_turn_micros", b"_per_turn_micros", "daily_micros", b"daily_micros", "monthly_micros", b"monthly_micros", "per_turn_micros", b"per_turn_micros"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_daily_micros", b"_daily_micros", "_monthly_micros", b"_monthly_micros", "_per_turn_micros", b"_per_turn_micros", "_stopped", b"_stopped", "daily_micros", b"daily_micros", "monthly_micros", b"monthly_micros", "per_turn_micros", b"per_turn_micros", "profile", b"profile", "stopped", b"stopped"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__daily_micros: _TypeAlias = _typing.Literal["daily_micros"]  # noqa: Y015
     _WhichOneofArgType__daily_micros: _TypeAlias = _typing.Literal["_daily_micros", b"_daily_micros"]  # noqa: Y015
@@ -2429,12 +2527,16 @@ class SetLimitsRequest(_message.Message):
     _WhichOneofArgType__monthly_micros: _TypeAlias = _typing.Literal["_monthly_micros", b"_monthly_micros"]  # noqa: Y015
     _WhichOneofReturnType__per_turn_micros: _TypeAlias = _typing.Literal["per_turn_micros"]  # noqa: Y015
     _WhichOneofArgType__per_turn_micros: _TypeAlias = _typing.Literal["_per_turn_micros", b"_per_turn_micros"]  # noqa: Y015
+    _WhichOneofReturnType__stopped: _TypeAlias = _typing.Literal["stopped"]  # noqa: Y015
+    _WhichOneofArgType__stopped: _TypeAlias = _typing.Literal["_stopped", b"_stopped"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__daily_micros) -> _WhichOneofReturnType__daily_micros | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__monthly_micros) -> _WhichOneofReturnType__monthly_micros | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__per_turn_micros) -> _WhichOneofReturnType__per_turn_micros | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__stopped) -> _WhichOneofReturnType__stopped | None: ...
 
 Global___SetLimitsRequest: _TypeAlias = SetLimitsRequest  # noqa: Y015
 

@@ -9,6 +9,7 @@ Examples:
 import argparse
 import math
 import os
+from typing import Any
 
 from penny.cli.commands.profile import price_text
 from penny.cli.connection import connect
@@ -135,7 +136,7 @@ def _settle_price(client: Client, draft: pb.AddProfileRequest) -> pb.Profile:
     return profile
 
 
-def _ask_limits(client: Client, profile: pb.Profile) -> dict[str, int]:
+def _ask_limits(client: Client, profile: pb.Profile) -> dict[str, Any]:
     budget = client.budget()
     note(f"A short turn holds {dollars(profile.least_hold_micros)} until its real cost is known.", "0")
     needed = math.ceil(profile.least_hold_micros * 1.1 / MICROS_PER_DOLLAR) * MICROS_PER_DOLLAR

@@ -28,6 +28,8 @@ class Route(NamedTuple):
     window_tokens: int | None
     # The window in the price table, or 0.
     listed_window_tokens: int = 0
+    # How far a default cap may be lowered, for a turn that the budget has no room for otherwise. 0 is not at all.
+    least_output_tokens: int = 0
 
 
 async def resolve_route(profile: Profile, default_window: int | None, table: PriceTable, now_ms: int) -> Route:

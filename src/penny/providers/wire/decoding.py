@@ -38,6 +38,10 @@ class Call(NamedTuple):
     schema: Json | None = None
     # The bound that the hold rests on.
     max_input_tokens: int = 0
+    # The last message starts with recall, which the next prompt will not repeat.
+    has_recall: bool = False
+    # The same for every turn of a conversation, for providers that route by it to their cache.
+    cache_key: str = ""
 
     @property
     def system(self) -> str:
@@ -64,6 +68,8 @@ class Decoder(ABC):
         # Only final figures go here: a hold is settled on them.
         self.usage: Usage | None = None
         self.reported_micros: int | None = None
+        # The service tier and the region that the response names, in the provider's own words.
+        self.tier = self.region = ""
 
     @abstractmethod
     def feed(self, payload: bytes) -> None: ...
