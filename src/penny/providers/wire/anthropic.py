@@ -7,44 +7,16 @@ import msgspec
 from msgspec import Struct
 
 from penny.model.events import COMPLETED
+from penny.providers.wire.builders import messages_request
 from penny.providers.wire.decoding import (
     AT_TOKEN_CAP,
     FILTERED,
     TOOL_CALL,
-    Call,
     Decoder,
-    Json,
     Wire,
     parse_event,
     present,
-    spoken,
 )
-
-
-def request(call: Call) -> tuple[str, Json]:
-    settings = call.route.profile.settings
-    messages: list[Json] = [{"role": role, "content": text} for role, text in spoken(call.dialogue)]
-    if len(messages) > 1:  # The last message holds the recall, which the next prompt will not repeat.
-        messages[-2]["content"] = _cached(messages[-2]["content"])
-    effort = settings.reasoning_effort
-    return "/v1/messages", present(
-        model=settings.model,
-        system=call.system and _cached(call.system),
-        messages=messages,
-        stream=True,
-        max_tokens=call.route.max_output_tokens,
-        temperature=settings.temperature,
-        thinking=effort and {"type": "disabled" if effort == "none" else "adaptive"},
-        output_config=present(
-            effort=None if effort == "none" else effort,
-            format=None if call.schema is None else {"type": "json_schema", "schema": call.schema},
-        ),
-    )
-
-
-def _cached(text: str) -> list[Json]:
-    """The text, with a cache breakpoint at its end."""
-    return [{"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}]
 
 
 class _Usage(Struct):
@@ -123,7 +95,7 @@ class MessagesDecoder(Decoder):
 
 
 WIRE = Wire(
-    request,
+    messages_request,
     MessagesDecoder,
     models_path="/v1/models?limit=1000",
     key_header="x-api-key",

@@ -1,53 +1,22 @@
 """Google's Gemini protocol. It has no marker: a finish reason and a clean end of the body stand in for one."""
 
 from typing import Any
-from urllib.parse import quote
 
 import msgspec
 from msgspec import Struct
 
 from penny.model.events import COMPLETED, failed
+from penny.providers.wire.builders import gemini_request
 from penny.providers.wire.decoding import (
     AT_TOKEN_CAP,
     FILTERED,
     TOOL_CALL,
-    Call,
     Decoder,
-    Json,
     Wire,
     parse,
-    present,
-    spoken,
 )
 
 _FILTERS = "SAFETY RECITATION LANGUAGE BLOCKLIST PROHIBITED_CONTENT SPII MODEL_ARMOR ESCALATION".split()
-
-
-def request(call: Call) -> tuple[str, Json]:
-    settings = call.route.profile.settings
-    model = quote(settings.model.removeprefix("models/"), safe="")
-    return f"/v1beta/models/{model}:streamGenerateContent?alt=sse", present(
-        systemInstruction=call.system and {"parts": [{"text": call.system}]},
-        contents=[
-            {"role": "model" if role == "assistant" else role, "parts": [{"text": text}]}
-            for role, text in spoken(call.dialogue)
-        ],
-        generationConfig=present(
-            maxOutputTokens=call.route.max_output_tokens,
-            temperature=settings.temperature,
-            thinkingConfig=settings.reasoning_effort and _thinking(settings.reasoning_effort),
-            responseMimeType=None if call.schema is None else "application/json",
-            responseJsonSchema=call.schema,
-        ),
-    )
-
-
-def _thinking(effort: str) -> Json:
-    """Older models take a budget of tokens, and newer ones a level."""
-    if effort == "none":
-        return {"thinkingBudget": 0}
-    amount = {"thinkingBudget": int(effort)} if effort.isdecimal() else {"thinkingLevel": effort}
-    return {"includeThoughts": True, **amount}
 
 
 class _Part(Struct, rename="camel"):
@@ -134,7 +103,7 @@ class GeminiDecoder(Decoder):
 
 
 WIRE = Wire(
-    request,
+    gemini_request,
     GeminiDecoder,
     models_path="/v1beta/models?pageSize=1000",
     key_header="x-goog-api-key",

@@ -6,26 +6,9 @@ import msgspec
 from msgspec import Struct
 
 from penny.model.events import COMPLETED
-from penny.providers.wire.decoding import AT_TOKEN_CAP, TOOL_CALL, Call, Decoder, Json, Wire, parse, present, spoken
+from penny.providers.wire.builders import ollama_request
+from penny.providers.wire.decoding import AT_TOKEN_CAP, TOOL_CALL, Decoder, Wire, parse
 from penny.providers.wire.framing import JsonLines
-
-
-def request(call: Call) -> tuple[str, Json]:
-    settings = call.route.profile.settings
-    return "/api/chat", present(
-        model=settings.model,
-        messages=[{"role": role, "content": text} for role, text in spoken(call.messages)],
-        stream=True,
-        truncate=False,
-        shift=False,
-        think=False if settings.reasoning_effort == "none" else settings.reasoning_effort,
-        format=None if call.schema is None else call.schema or "json",
-        options=present(
-            num_predict=call.route.max_output_tokens,
-            num_ctx=call.route.window_tokens,
-            temperature=settings.temperature,
-        ),
-    )
 
 
 class _Message(Struct):
@@ -66,4 +49,4 @@ class OllamaDecoder(Decoder):
             self.report_usage(line.prompt_eval_count, line.eval_count)
 
 
-WIRE = Wire(request, OllamaDecoder, models_path="/api/tags", version_suffix="/api", has_think_tags=True)
+WIRE = Wire(ollama_request, OllamaDecoder, models_path="/api/tags", version_suffix="/api", has_think_tags=True)

@@ -6,37 +6,15 @@ import msgspec
 from msgspec import Struct
 
 from penny.model.events import COMPLETED
+from penny.providers.wire.builders import chat_request
 from penny.providers.wire.decoding import (
     AT_TOKEN_CAP,
     FILTERED,
     TOOL_CALL,
-    Call,
     Decoder,
-    Json,
     Wire,
     parse,
-    present,
-    spoken,
 )
-
-
-def request(call: Call) -> tuple[str, Json]:
-    settings, preset = call.route.profile.settings, call.route.profile.preset
-    body = present(
-        model=settings.model,
-        messages=[{"role": role, "content": text} for role, text in spoken(call.messages)],
-        stream=True,
-        stream_options={"include_usage": True} if preset.accepts_stream_options else None,
-        temperature=settings.temperature,
-        reasoning_effort=settings.reasoning_effort,
-    )
-    body[settings.output_cap_field or preset.cap_field] = call.route.max_output_tokens
-    if call.schema is not None:
-        body["response_format"] = {
-            "type": "json_schema",
-            "json_schema": {"name": "answer", "schema": call.schema},
-        }
-    return "/chat/completions", body
 
 
 class _Part(Struct):
@@ -174,4 +152,4 @@ class ChatDecoder(Decoder):
             self.report_cost(usage.cost)
 
 
-WIRE = Wire(request, ChatDecoder, has_think_tags=True)
+WIRE = Wire(chat_request, ChatDecoder, has_think_tags=True)

@@ -7,37 +7,16 @@ import msgspec
 from msgspec import Struct
 
 from penny.model.events import COMPLETED
+from penny.providers.wire.builders import responses_request
 from penny.providers.wire.decoding import (
     AT_TOKEN_CAP,
     FILTERED,
     TOOL_CALL,
-    Call,
     Decoder,
-    Json,
     Wire,
     parse_event,
-    present,
-    spoken,
 )
 from penny.providers.wire.openai_chat import TokenDetails
-
-
-def request(call: Call) -> tuple[str, Json]:
-    settings = call.route.profile.settings
-    effort = settings.reasoning_effort
-    # Strict is the default here, and it refuses most schemas that people write. Penny checks the answer itself.
-    shape = {"type": "json_schema", "name": "answer", "schema": call.schema, "strict": False}
-    return "/responses", present(
-        model=settings.model,
-        instructions=call.system,
-        input=[{"type": "message", "role": role, "content": text} for role, text in spoken(call.dialogue)],
-        stream=True,
-        store=False,  # Otherwise the provider keeps the conversation for a month.
-        max_output_tokens=call.route.max_output_tokens,
-        temperature=settings.temperature,
-        reasoning=effort and {"effort": effort, "summary": "auto"},
-        text=None if call.schema is None else {"format": shape},
-    )
 
 
 class _Usage(Struct):
@@ -138,4 +117,4 @@ class ResponsesDecoder(Decoder):
             self.report_cost(usage.cost)
 
 
-WIRE = Wire(request, ResponsesDecoder)
+WIRE = Wire(responses_request, ResponsesDecoder)
