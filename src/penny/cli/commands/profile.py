@@ -1,7 +1,7 @@
 """List, add and choose profiles: a model, with its address, prices and bounds.
 
 Examples:
-  penny profile add anthropic --model claude-sonnet-4-5    # then `penny key set anthropic`
+  penny profile add anthropic --model claude-sonnet-5-6    # then `penny key set anthropic`
   penny profile add box --preset llamacpp --base-url http://127.0.0.1:8081/v1 --model qwen3
   penny profile add reviewer --extends anthropic --system "Review code. Be blunt."
   penny profile models anthropic
