@@ -120,7 +120,7 @@ async def describe(resources: Resources, config: Config, name: str, *, has_key: 
         described.input_price, described.output_price = float(route.prices.base.input), float(route.prices.base.output)
         described.max_context_chars, described.max_output_tokens = route.max_context_chars, route.max_output_tokens
         shortest = prompt_token_bound([profile.settings.system, ""])
-        described.least_hold_micros = worst_case_micros(route.prices, shortest, route.billable_output_tokens)
+        described.least_hold_micros = worst_case_micros(route.prices, shortest, route.least_billable_tokens)
         if not (has_key or profile.settings.api_key_command):
             await resources.providers.server(profile).access(profile)
     except PennyError as error:

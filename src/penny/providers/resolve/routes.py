@@ -1,5 +1,6 @@
 """Resolves a profile into the prices and bounds of a turn on it."""
 
+from contextlib import suppress
 from fnmatch import fnmatch
 from typing import NamedTuple
 
@@ -7,8 +8,10 @@ from penny.budget.pricing import FREE, Prices
 from penny.config.loader import Profile
 from penny.config.presets import SMALL_OUTPUT_CAPS
 from penny.errors import PennyError, Reason
+from penny.limits import MAX_TEXT_CHARS
 from penny.providers.resolve.prices import PriceTable, listed_prices, own_prices
 
+# For a model whose window is not known.
 DEFAULT_CONTEXT_CHARS = 100_000
 DEFAULT_OUTPUT_TOKENS = 8192
 # Generous for English and code. A denser latest turn is refused by the provider, never cut.
@@ -31,17 +34,27 @@ class Route(NamedTuple):
     # How far a default cap may be lowered, for a turn that the budget has no room for otherwise. 0 is not at all.
     least_output_tokens: int = 0
 
+    @property
+    def least_billable_tokens(self) -> int:
+        """What is billable once the cap is as low as it may go."""
+        if self.least_output_tokens:
+            return self.billable_output_tokens - self.max_output_tokens + self.least_output_tokens
+        return self.billable_output_tokens
+
 
 async def resolve_route(profile: Profile, default_window: int | None, table: PriceTable, now_ms: int) -> Route:
     settings = profile.settings
     window = settings.context_tokens or default_window
     prices = own_prices(profile)
     uncapped = not profile.caps_reasoning and prices != FREE
-    listed_window = None
-    if prices is None or (uncapped and not window):
+    listing = None
+    if prices is None:
         listing = await table.listing(profile, now_ms)
-        prices = prices or listed_prices(profile, listing, now_ms)
-        listed_window = listing.context_window if listing else None
+        prices = listed_prices(profile, listing, now_ms)
+    elif not window and (uncapped or profile.preset.price_provider):
+        with suppress(PennyError):  # A profile's own prices are the way round a table that cannot be read.
+            listing = await table.listing(profile, now_ms)
+    listed_window = listing.context_window if listing else None
     cap = settings.max_output_tokens or _default_cap(settings.model, window or listed_window)
     if window and cap >= window:
         raise PennyError(
@@ -54,7 +67,7 @@ async def resolve_route(profile: Profile, default_window: int | None, table: Pri
     known_window = window or listed_window
     chars = settings.max_context_chars or DEFAULT_CONTEXT_CHARS
     if known_window and known_window > cap and (window or not settings.max_context_chars):
-        chars = min(chars, (known_window - cap) * _CHARS_PER_TOKEN)
+        chars = min(settings.max_context_chars or MAX_TEXT_CHARS, (known_window - cap) * _CHARS_PER_TOKEN)
     if settings.max_reasoning_tokens is not None:
         billable = cap + settings.max_reasoning_tokens
     else:
