@@ -19,11 +19,19 @@ from penny.providers.wire.decoding import (
 )
 
 
+class _OutputDetails(Struct):
+    thinking_tokens: int | None = None
+
+
 class _Usage(Struct):
     input_tokens: int | None = None
     output_tokens: int | None = None
     cache_read_input_tokens: int | None = None
     cache_creation_input_tokens: int | None = None
+    output_tokens_details: _OutputDetails | None = None
+    service_tier: str | None = None
+    speed: str | None = None
+    inference_geo: str | None = None
 
 
 class _Message(Struct):
@@ -89,9 +97,13 @@ class MessagesDecoder(Decoder):
                 self.fail(event.error or event.message or "no reason given")
 
     def _report(self, counts: _Usage) -> None:
+        # Fast mode is priced as a tier, but has a field of its own.
+        self.tier = "fast" if counts.speed == "fast" else counts.service_tier or ""
+        self.region = counts.inference_geo or ""
         if counts.input_tokens is not None and counts.output_tokens is not None:
             cached, written = counts.cache_read_input_tokens or 0, counts.cache_creation_input_tokens or 0
-            self.report_usage(counts.input_tokens + cached + written, counts.output_tokens, cached, written)
+            thought = (counts.output_tokens_details or _OutputDetails()).thinking_tokens or 0
+            self.report_usage(counts.input_tokens + cached + written, counts.output_tokens, cached, written, thought)
 
 
 WIRE = Wire(

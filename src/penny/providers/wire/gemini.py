@@ -42,6 +42,7 @@ class _Usage(Struct, rename="camel"):
     cached_content_token_count: int = 0
     candidates_token_count: int = 0
     thoughts_token_count: int = 0
+    service_tier: str | None = None
 
 
 class _Feedback(Struct, rename="camel"):
@@ -77,7 +78,9 @@ class GeminiDecoder(Decoder):
             if candidate.finish_reason:
                 self._is_finished = True
                 self.finish(candidate.finish_reason)
-        self._counts = chunk.usage_metadata or self._counts
+        if chunk.usage_metadata:
+            self._counts = chunk.usage_metadata
+            self.tier = self._counts.service_tier or self.tier
         if chunk.prompt_feedback and (reason := chunk.prompt_feedback.block_reason):
             self._is_finished = True
             self.end(failed("FILTERED", f"the provider blocked the prompt ({reason})"))

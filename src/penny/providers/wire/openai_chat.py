@@ -59,12 +59,14 @@ class _Usage(Struct):
     cost: Any = None  # OpenRouter, with the next two
     is_byok: bool | None = None
     cost_details: _CostDetails | None = None
+    service_tier: str | None = None  # Mistral
 
 
 class _Chunk(Struct):
     choices: list[_Choice] | None = None
     usage: _Usage | None = None
     error: Any = None
+    service_tier: str | None = None
     x_groq: "_Chunk | None" = None
 
 
@@ -97,6 +99,7 @@ class ChatDecoder(Decoder):
         error, usage = chunk.error, chunk.usage
         if chunk.x_groq:
             error, usage = error or chunk.x_groq.error, usage or chunk.x_groq.usage
+        self.tier = (usage and usage.service_tier) or chunk.service_tier or self.tier
         if chunk.choices:
             choice = chunk.choices[0]
             error = error or choice.error

@@ -34,6 +34,7 @@ class _Incomplete(Struct):
 
 class _Response(Struct):
     status: str | None = None
+    service_tier: str | None = None
     usage: _Usage | None = None
     incomplete_details: _Incomplete | None = None
     error: Any = None
@@ -87,6 +88,8 @@ class ResponsesDecoder(Decoder):
 
     def _conclude(self, status: str, response: _Response) -> None:
         self.is_done = True
+        # Earlier events only repeat the tier that was asked for.
+        self.tier = response.service_tier or ""
         if response.usage:
             self._read_usage(response.usage)
         if "failed" in (status, response.status) or response.error:
