@@ -159,6 +159,7 @@ class Methods:
     models = Listed(pb.ListModelsRequest, pb.ListModelsResponse, lambda page: page.models)
     add_profile = Unary(pb.AddProfileRequest, pb.Profile)
     update_profile = Unary(pb.UpdateProfileRequest, pb.Profile)
+    remove_profile = Unary(pb.RemoveProfileRequest, pb.RemoveProfileResponse)
     set_limits = Unary(pb.SetLimitsRequest, pb.SetLimitsResponse)
     set_key = Unary(pb.SetKeyRequest, pb.StoredKey)
     remove_key = Unary(pb.RemoveKeyRequest, pb.StoredKey)

@@ -1,17 +1,15 @@
 """Changes config.toml, and keeps the owner's comments and layout."""
 
-import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
-import tomlkit
-from tomlkit.exceptions import TOMLKitError
-
+from penny.config.document import Document, LayoutError
 from penny.config.loader import BUILT_IN_PROFILES, Config, ConfigFile
 from penny.config.presets import PRESETS
-from penny.config.settings import ProfileSettings
-from penny.errors import Fix, PennyError, Reason
+from penny.config.settings import PRICE_KEYS, ProfileSettings
+from penny.errors import NO_FIX, Fix, PennyError, Reason
 from penny.paths import make_private_folder, replace_private_file
 
 _HEADER = "# Penny's config. An edit applies from the next turn; Penny's doctor checks it.\n"
@@ -32,14 +30,10 @@ class Draft:
     def __init__(self, file: ConfigFile, *, new_key: str = "") -> None:
         self._file, self._new_key = file, new_key
         self._before, self._text_before = file.current(), file.text()
-        try:
-            self._document: Any = tomlkit.parse(self._text_before or _HEADER)
-        except TOMLKitError as error:
-            raise file.invalid(str(error)) from None
+        self._document = Document(self._text_before or _HEADER)
 
     def add_profile(self, name: str, settings: Mapping[str, Any], *, replace: bool) -> None:
-        own = self._document.get("profiles", {})
-        if name in own and not replace:
+        if name in self._own_profiles() and not replace:
             raise PennyError(
                 Reason.INVALID_INPUT,
                 f"there is already a profile '{name}'. Choose another name, replace it, or edit {self._file.path}.",
@@ -47,38 +41,67 @@ class Draft:
             )
         self._keep_default(otherwise=name)
         preset = PRESETS.get(settings.get("preset", ""))
-        table = self._profile_table(name)
-        for key in _REPLACED:
-            table.pop(key, None)
-        _put(table, {**({"protocol": preset.protocol} if preset else {}), **settings})
+        settings = {**({"protocol": preset.protocol} if preset else {}), **settings}
+        if name not in self._own_profiles():
+            with self._editing() as document:
+                document.add_table("profiles", name, comment=_HINTS)
+        stale = _REPLACED & self._own_profiles()[name].keys()
+        self._put(("profiles", name), settings)
+        self._remove(name, stale - settings.keys())
         is_server = preset and preset.is_local and not preset.is_embedded
         if is_server and "input_price" not in settings and not self.checked().profile(name).is_ollama_cloud:
-            _put(table, {"input_price": 0, "output_price": 0})
-        if name not in own and hasattr(table, "add"):
-            table.add(tomlkit.comment(_HINTS))
+            self._put(("profiles", name), {"input_price": 0, "output_price": 0})
 
-    def enable(self, name: str, is_enabled: bool) -> None:
-        name = self._before.profile(name).name
-        self._keep_default(otherwise=name)
-        is_built_in = name not in self._document.get("profiles", {})
-        _put(self._profile_table(name), (BUILT_IN_PROFILES[name] if is_built_in else {}) | {"enabled": is_enabled})
+    def change_profile(self, name: str, settings: Mapping[str, Any], unset: Collection[str] = ()) -> None:
+        """A key with dots is one inside a table, such as `budget.daily`."""
+        self._write_out(name)
+        for key in unset:
+            if key in settings:
+                raise _refusal(f"`{key}` cannot be both set and unset.")
+            if self._document.get("profiles", name, *key.split(".")) is None:
+                own = ", ".join(self._own_profiles()[name])
+                raise _refusal(f"[profiles.{name}] has no `{key}` to unset. Its own keys are {own}.")
+        preset = PRESETS.get(str(settings.get("preset")))
+        if preset and preset != self._before.profile(name).preset:
+            settings = {"protocol": preset.protocol, **settings}
+            unset = {"base_url", *unset} - settings.keys()
+        self._put(("profiles", name), settings)
+        self._remove(name, unset)
+        self._drop_stale_prices(name, settings.keys())
+        if self.checked().profile(name).origin != self._before.profile(name).origin:
+            self._remove(name, {"allow_key_over_http"} - settings.keys())
+
+    def remove_profile(self, name: str) -> None:
+        own = self._own_profiles()
+        if name not in own:
+            raise _refusal(f"'{name}' is built in, so it can be disabled but not removed.")
+        if heirs := ", ".join(f"'{each}'" for each, table in own.items() if table.get("extends") == name):
+            raise _refusal(f"'{name}' is extended by {heirs}. Remove those first, or change their `extends`.")
+        with self._editing() as document:
+            document.remove("profiles", name, comment=_HINTS)
+            if document.get("default_profile") == name:
+                document.remove("default_profile")
 
     def make_default(self, name: str) -> None:
-        self._document["default_profile"] = name
+        self._put((), {"default_profile": name})
 
-    def set_budget(self, limits: Mapping[str, float]) -> None:
-        _put(self._document.setdefault("budget", tomlkit.table()), limits)
+    def set_budget(self, settings: Mapping[str, Any], profile: str = "") -> None:
+        if profile:
+            self._write_out(profile)
+        elif self._document.get("budget") is None:
+            with self._editing() as document:
+                document.add_table("budget")
+        self._put(("profiles", profile, "budget") if profile else ("budget",), settings)
 
     def checked(self) -> Config:
         try:
-            return self._file.parse(tomlkit.dumps(self._document), new_key=self._new_key)
+            return self._file.parse(self._document.text, new_key=self._new_key)
         except PennyError as error:
-            cause = error.message.removeprefix(f"{self._file.path}: ")
-            raise PennyError(Reason.INVALID_INPUT, f"{cause} The config is unchanged.", error.fix) from None
+            raise _refusal(error.message.removeprefix(f"{self._file.path}: "), error.fix) from None
 
     def save(self) -> None:
         self.checked()
-        self._write(tomlkit.dumps(self._document))
+        self._write(self._document.text)
 
     def undo_save(self) -> None:
         self._write(self._text_before)
@@ -95,20 +118,55 @@ class Draft:
 
     def _keep_default(self, otherwise: str) -> None:
         """A lone profile is the default without being named, and must stay so beside a second."""
-        if "default_profile" not in self._document:
-            default = self._before.default_profile if self._document.get("profiles") else otherwise
+        if self._document.get("default_profile") is None:
+            default = self._before.default_profile if self._own_profiles() else otherwise
             if default:
                 self.make_default(default)
 
-    def _profile_table(self, name: str) -> Any:
-        headers = re.findall(r"""^\s*\[\s*profiles\s*\.\s*["']?([\w.-]+)["']?\s*\]""", self._file.text(), re.MULTILINE)
-        for inline in self._document.get("profiles", {}).keys() - headers:  # tomlkit cannot edit around those.
-            raise self._file.invalid(f"Penny edits only profiles that have a header, such as [profiles.{inline}]")
-        if "profiles" not in self._document:
-            self._document["profiles"] = tomlkit.table(is_super_table=True)
-        if name not in self._document["profiles"]:
-            self._document["profiles"][name] = {}
-        return self._document["profiles"][name]  # Looked up anew: tables that are out of order come as copies.
+    def _drop_stale_prices(self, name: str, given: Collection[str]) -> None:
+        """Prices belong to one model at one address. Only a server of the owner's own stays free."""
+        for each, new in self.checked().profiles.items():
+            old, table = self._before.profiles[each], self._own_profiles().get(each, {})
+            stale = [key for key in PRICE_KEYS if key in table and not (each == name and key in given)]
+            if not stale or (new.settings.model, new.origin) == (old.settings.model, old.origin):
+                continue
+            if new.preset.is_local and not new.is_ollama_cloud and not any(table[key] for key in stale):
+                continue
+            if each != name:
+                raise _refusal(
+                    f"'{each}' extends this profile, and its own prices would pass to another model or address. "
+                    "Unset its prices, or give it a model and an address of its own, first."
+                )
+            self._remove(name, stale)
+
+    def _write_out(self, name: str) -> None:
+        """A built-in profile has no table until it is first changed."""
+        if self._before.profile(name).name not in self._own_profiles():
+            self._keep_default(otherwise=name)
+            with self._editing() as document:
+                document.add_table("profiles", name)
+            self._put(("profiles", name), BUILT_IN_PROFILES[name])
+
+    def _own_profiles(self) -> dict[str, dict[str, Any]]:
+        return self._document.get("profiles") or {}
+
+    def _put(self, table: tuple[str, ...], settings: Mapping[str, Any]) -> None:
+        with self._editing() as document:
+            for key, value in settings.items():
+                document.put((*table, *key.split(".")), value, _COMMENTS.get(key, ""))
+
+    def _remove(self, profile: str, keys: Collection[str]) -> None:
+        with self._editing() as document:
+            for key in keys:
+                document.remove("profiles", profile, *key.split("."))
+
+    @contextmanager
+    def _editing(self) -> Iterator[Document]:
+        try:
+            yield self._document
+        except LayoutError:
+            fix = "Give each table a header of its own, such as [profiles.NAME], or make the change by hand"
+            raise self._file.invalid(f"Penny cannot make this change in the file's layout. {fix}") from None
 
 
 def parse_setting(text: str) -> dict[str, Any]:
@@ -122,9 +180,5 @@ def parse_setting(text: str) -> dict[str, Any]:
         return {key.strip(): value}
 
 
-def _put(table: Any, settings: Mapping[str, Any]) -> None:
-    for key, value in settings.items():
-        item = tomlkit.item(int(value) if isinstance(value, float) and value.is_integer() else value)
-        if key in _COMMENTS and key not in table and not isinstance(table, tomlkit.items.InlineTable):
-            item.comment(_COMMENTS[key])
-        table[key] = item
+def _refusal(cause: str, fix: Fix = NO_FIX) -> PennyError:
+    return PennyError(Reason.INVALID_INPUT, f"{cause} The config is unchanged.", fix)

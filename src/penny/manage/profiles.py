@@ -1,5 +1,6 @@
 """Describes and sets up profiles, limits and keys."""
 
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -7,6 +8,7 @@ from penny.budget.pricing import prompt_token_bound, worst_case_micros
 from penny.config.keyfolder import FIRST_ADDRESS, KeyFolder, StoredKey
 from penny.config.loader import Config, Profile
 from penny.config.presets import PRESETS
+from penny.config.settings import KEY_SOURCES
 from penny.errors import Fix, PennyError, Reason
 from penny.manage import messages
 from penny.money import MICROS_PER_DOLLAR
@@ -40,7 +42,7 @@ async def list_presets() -> pb.ListPresetsResponse:
 async def add(resources: Resources, request: pb.AddProfileRequest) -> pb.Profile:
     draft = _draft_with(resources, request)
     config = draft.checked()
-    _check_keys_stay_put(resources, config, request)
+    _check_keys_stay_put(resources, config, request.name, has_new_key=bool(request.key))
     if not request.validate_only:
         if request.key:
             _save_with_key(resources, draft, config.profile(request.name), request.key)
@@ -64,19 +66,45 @@ def _save_with_key(resources: Resources, draft: "Draft", profile: Profile, key: 
 
 async def update(resources: Resources, request: pb.UpdateProfileRequest) -> pb.Profile:
     check_name("name", request.name, required=True)
-    resources.config.current().profile(request.name)
+    old = resources.config.current().profile(request.name)
     draft = _draft(resources)
-    if request.HasField("enabled"):
-        draft.enable(request.name, request.enabled)
+    settings = _parsed(request.settings) | ({"enabled": request.enabled} if request.HasField("enabled") else {})
+    if settings or request.unset:
+        draft.change_profile(request.name, settings, request.unset)
     if request.make_default:
         draft.make_default(request.name)
+    config = draft.checked()
+    _check_keys_stay_put(resources, config, request.name)
+    _check_named_keys_stay_put(old, config.profile(request.name), settings)
     draft.save()
-    return await describe(resources, draft.checked(), request.name)
+    return await describe(resources, config, request.name)
+
+
+async def remove(resources: Resources, request: pb.RemoveProfileRequest) -> pb.RemoveProfileResponse:
+    check_name("name", request.name, required=True)
+    resources.config.current().profile(request.name)
+    draft = _draft(resources)
+    draft.remove_profile(request.name)
+    has_key = request.name in resources.keys.names()
+    draft.save()
+    if has_key:  # Last, since a config can be put back and a key cannot.
+        try:
+            resources.keys.remove(request.name)
+        except PennyError:
+            draft.undo_save()
+            raise
+    return pb.RemoveProfileResponse(removed_key=has_key, default_profile=draft.checked().default_profile)
 
 
 async def set_limits(resources: Resources, request: pb.SetLimitsRequest) -> pb.SetLimitsResponse:
+    given = {field.name: value for field, value in request.ListFields()}
+    settings = {key.removesuffix("_micros"): n / MICROS_PER_DOLLAR for key, n in given.items() if "_micros" in key}
+    if request.HasField("stopped"):
+        if request.profile:
+            raise PennyError(Reason.INVALID_INPUT, "`stopped` is one choice for all profiles. Set it without one.")
+        settings["stopped"] = request.stopped
     draft = _draft(resources)
-    draft.set_budget({f.name.removesuffix("_micros"): n / MICROS_PER_DOLLAR for f, n in request.ListFields()})
+    draft.set_budget(settings, request.profile)
     draft.save()
     return pb.SetLimitsResponse()
 
@@ -130,11 +158,11 @@ async def describe(resources: Resources, config: Config, name: str, *, has_key: 
     return described
 
 
-def _check_keys_stay_put(resources: Resources, config: Config, request: pb.AddProfileRequest) -> None:
+def _check_keys_stay_put(resources: Resources, config: Config, changed: str, *, has_new_key: bool = False) -> None:
     """A profile's new address is also that of the profiles that extend it."""
     for name, old in resources.config.current().profiles.items():
         new = config.profiles[name]
-        if new.origin == old.origin or (name == request.name and request.key):
+        if new.origin == old.origin or (name == changed and has_new_key):
             continue
         if (stored := resources.keys.get(name)) and not stored.may_go_to(new.origin):
             raise PennyError(
@@ -143,11 +171,25 @@ def _check_keys_stay_put(resources: Resources, config: Config, request: pb.AddPr
                 Fix("remove_key", name),
             )
         names_key = new.settings.api_key_env or new.settings.api_key_command or new.secrets
-        if name != request.name and new.key_owner == name and names_key:
+        if name != changed and new.key_owner == name and names_key:
             raise PennyError(
                 Reason.INVALID_INPUT,
                 f"'{name}' extends this profile, so its own key would go to a new address. Change "
                 f"[profiles.{name}] in {resources.config.path} first.",
+            )
+
+
+def _check_named_keys_stay_put(old: Profile, new: Profile, given: Collection[str]) -> None:
+    """A key that the config names goes to a new address only if the same change names it again."""
+    if new.origin == old.origin or new.key_owner != new.name:
+        return
+    kept = [key for key in KEY_SOURCES if getattr(new.settings, key)]
+    kept += [f"extra_headers.{name}" for name, value in new.settings.extra_headers.items() if value in new.secrets]
+    for key in kept:
+        if key not in given and key.partition(".")[0] not in given:
+            raise PennyError(
+                Reason.INVALID_INPUT,
+                f"the key in `{key}` would go to a new address. Unset that in the same change, or set it again.",
             )
 
 
@@ -189,9 +231,13 @@ def _draft(resources: Resources, new_key: str = "") -> "Draft":
     return Draft(resources.config, new_key=new_key)
 
 
-def _draft_with(resources: Resources, request: pb.AddProfileRequest) -> "Draft":
+def _parsed(settings: Iterable[str]) -> dict[str, Any]:
     from penny.config.editing import parse_setting
 
+    return {key: value for text in settings for key, value in parse_setting(text).items()}
+
+
+def _draft_with(resources: Resources, request: pb.AddProfileRequest) -> "Draft":
     check_name("name", request.name, required=True)
     not_settings = ("name", "key", "settings", "make_default", "replace", "validate_only")
     settings: dict[str, Any] = {f.name: value for f, value in request.ListFields() if f.name not in not_settings}
@@ -199,8 +245,7 @@ def _draft_with(resources: Resources, request: pb.AddProfileRequest) -> "Draft":
         settings = ({"preset": request.name} if request.name in PRESETS else {"protocol": "openai"}) | settings
     if "preset" in settings and settings["preset"] not in PRESETS:
         raise PennyError(Reason.INVALID_INPUT, f"the preset must be one of: {', '.join(PRESETS)}.")
-    for text in request.settings:
-        settings |= parse_setting(text)
+    settings |= _parsed(request.settings)
     draft = _draft(resources, request.name if request.key else "")
     draft.add_profile(request.name, settings, replace=request.replace)
     if request.make_default:

@@ -180,6 +180,11 @@ class AssistantStub:
                 request_serializer=penny_dot_v1_dot_assistant__pb2.UpdateProfileRequest.SerializeToString,
                 response_deserializer=penny_dot_v1_dot_assistant__pb2.Profile.FromString,
                 _registered_method=True)
+        self.RemoveProfile = channel.unary_unary(
+                '/penny.v1.Assistant/RemoveProfile',
+                request_serializer=penny_dot_v1_dot_assistant__pb2.RemoveProfileRequest.SerializeToString,
+                response_deserializer=penny_dot_v1_dot_assistant__pb2.RemoveProfileResponse.FromString,
+                _registered_method=True)
         self.SetLimits = channel.unary_unary(
                 '/penny.v1.Assistant/SetLimits',
                 request_serializer=penny_dot_v1_dot_assistant__pb2.SetLimitsRequest.SerializeToString,
@@ -413,7 +418,7 @@ class AssistantServicer:
         raise NotImplementedError('Method not implemented!')
 
     def AddProfile(self, request, context):
-        """Writes a profile to the config. This and the next two keep the owner's comments, and change
+        """Writes a profile to the config. This and the next three keep the owner's comments, and change
         nothing unless the result is valid.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -421,14 +426,22 @@ class AssistantServicer:
         raise NotImplementedError('Method not implemented!')
 
     def UpdateProfile(self, request, context):
-        """Enables or disables a profile, or makes it the default.
+        """Changes a profile's keys, or makes it the default. With a new model or address, its own prices
+        go unless they are set again.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RemoveProfile(self, request, context):
+        """Takes a profile out of the config, with its stored key. One that another extends is refused.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def SetLimits(self, request, context):
-        """Sets the overall budget.
+        """Sets the overall budget, or a profile's own.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -614,6 +627,11 @@ def add_AssistantServicer_to_server(servicer, server):
                     servicer.UpdateProfile,
                     request_deserializer=penny_dot_v1_dot_assistant__pb2.UpdateProfileRequest.FromString,
                     response_serializer=penny_dot_v1_dot_assistant__pb2.Profile.SerializeToString,
+            ),
+            'RemoveProfile': grpc.unary_unary_rpc_method_handler(
+                    servicer.RemoveProfile,
+                    request_deserializer=penny_dot_v1_dot_assistant__pb2.RemoveProfileRequest.FromString,
+                    response_serializer=penny_dot_v1_dot_assistant__pb2.RemoveProfileResponse.SerializeToString,
             ),
             'SetLimits': grpc.unary_unary_rpc_method_handler(
                     servicer.SetLimits,
@@ -1391,6 +1409,33 @@ class Assistant:
             '/penny.v1.Assistant/UpdateProfile',
             penny_dot_v1_dot_assistant__pb2.UpdateProfileRequest.SerializeToString,
             penny_dot_v1_dot_assistant__pb2.Profile.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RemoveProfile(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/penny.v1.Assistant/RemoveProfile',
+            penny_dot_v1_dot_assistant__pb2.RemoveProfileRequest.SerializeToString,
+            penny_dot_v1_dot_assistant__pb2.RemoveProfileResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -106,13 +106,17 @@ class AssistantStub:
     ListModels: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.ListModelsRequest, _assistant_pb2.ListModelsResponse]
     """Asks a provider for all its models."""
     AddProfile: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.AddProfileRequest, _assistant_pb2.Profile]
-    """Writes a profile to the config. This and the next two keep the owner's comments, and change
+    """Writes a profile to the config. This and the next three keep the owner's comments, and change
     nothing unless the result is valid.
     """
     UpdateProfile: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.UpdateProfileRequest, _assistant_pb2.Profile]
-    """Enables or disables a profile, or makes it the default."""
+    """Changes a profile's keys, or makes it the default. With a new model or address, its own prices
+    go unless they are set again.
+    """
+    RemoveProfile: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.RemoveProfileRequest, _assistant_pb2.RemoveProfileResponse]
+    """Takes a profile out of the config, with its stored key. One that another extends is refused."""
     SetLimits: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.SetLimitsRequest, _assistant_pb2.SetLimitsResponse]
-    """Sets the overall budget."""
+    """Sets the overall budget, or a profile's own."""
     SetKey: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.SetKeyRequest, _assistant_pb2.StoredKey]
     """Stores a key in a private file. No call ever returns one."""
     RemoveKey: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.RemoveKeyRequest, _assistant_pb2.StoredKey]
@@ -206,13 +210,17 @@ class AssistantAsyncStub(AssistantStub):
     ListModels: _aio.UnaryUnaryMultiCallable[_assistant_pb2.ListModelsRequest, _assistant_pb2.ListModelsResponse]  # type: ignore[assignment]
     """Asks a provider for all its models."""
     AddProfile: _aio.UnaryUnaryMultiCallable[_assistant_pb2.AddProfileRequest, _assistant_pb2.Profile]  # type: ignore[assignment]
-    """Writes a profile to the config. This and the next two keep the owner's comments, and change
+    """Writes a profile to the config. This and the next three keep the owner's comments, and change
     nothing unless the result is valid.
     """
     UpdateProfile: _aio.UnaryUnaryMultiCallable[_assistant_pb2.UpdateProfileRequest, _assistant_pb2.Profile]  # type: ignore[assignment]
-    """Enables or disables a profile, or makes it the default."""
+    """Changes a profile's keys, or makes it the default. With a new model or address, its own prices
+    go unless they are set again.
+    """
+    RemoveProfile: _aio.UnaryUnaryMultiCallable[_assistant_pb2.RemoveProfileRequest, _assistant_pb2.RemoveProfileResponse]  # type: ignore[assignment]
+    """Takes a profile out of the config, with its stored key. One that another extends is refused."""
     SetLimits: _aio.UnaryUnaryMultiCallable[_assistant_pb2.SetLimitsRequest, _assistant_pb2.SetLimitsResponse]  # type: ignore[assignment]
-    """Sets the overall budget."""
+    """Sets the overall budget, or a profile's own."""
     SetKey: _aio.UnaryUnaryMultiCallable[_assistant_pb2.SetKeyRequest, _assistant_pb2.StoredKey]  # type: ignore[assignment]
     """Stores a key in a private file. No call ever returns one."""
     RemoveKey: _aio.UnaryUnaryMultiCallable[_assistant_pb2.RemoveKeyRequest, _assistant_pb2.StoredKey]  # type: ignore[assignment]
@@ -459,7 +467,7 @@ class AssistantServicer(metaclass=_abc_1.ABCMeta):
         request: _assistant_pb2.AddProfileRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_assistant_pb2.Profile, _abc.Awaitable[_assistant_pb2.Profile]]:
-        """Writes a profile to the config. This and the next two keep the owner's comments, and change
+        """Writes a profile to the config. This and the next three keep the owner's comments, and change
         nothing unless the result is valid.
         """
 
@@ -469,7 +477,17 @@ class AssistantServicer(metaclass=_abc_1.ABCMeta):
         request: _assistant_pb2.UpdateProfileRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_assistant_pb2.Profile, _abc.Awaitable[_assistant_pb2.Profile]]:
-        """Enables or disables a profile, or makes it the default."""
+        """Changes a profile's keys, or makes it the default. With a new model or address, its own prices
+        go unless they are set again.
+        """
+
+    @_abc_1.abstractmethod
+    def RemoveProfile(
+        self,
+        request: _assistant_pb2.RemoveProfileRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_assistant_pb2.RemoveProfileResponse, _abc.Awaitable[_assistant_pb2.RemoveProfileResponse]]:
+        """Takes a profile out of the config, with its stored key. One that another extends is refused."""
 
     @_abc_1.abstractmethod
     def SetLimits(
@@ -477,7 +495,7 @@ class AssistantServicer(metaclass=_abc_1.ABCMeta):
         request: _assistant_pb2.SetLimitsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_assistant_pb2.SetLimitsResponse, _abc.Awaitable[_assistant_pb2.SetLimitsResponse]]:
-        """Sets the overall budget."""
+        """Sets the overall budget, or a profile's own."""
 
     @_abc_1.abstractmethod
     def SetKey(

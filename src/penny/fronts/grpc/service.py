@@ -54,6 +54,7 @@ def build_service(resources: Resources, turns: Turns, shut_down: Callable[[], No
     service.add(pb.ListModelsRequest, lambda request: profiles.models(resources, request))
     service.add(pb.AddProfileRequest, lambda request: profiles.add(resources, request))
     service.add(pb.UpdateProfileRequest, lambda request: profiles.update(resources, request))
+    service.add(pb.RemoveProfileRequest, lambda request: profiles.remove(resources, request))
     service.add(pb.SetLimitsRequest, lambda request: profiles.set_limits(resources, request))
     service.add(pb.SetKeyRequest, lambda request: profiles.set_key(resources, request))
     service.add(pb.RemoveKeyRequest, lambda request: profiles.remove_key(resources, request))
