@@ -32,6 +32,10 @@ integers as numbers. A cost or usage that is unknown is absent.
   `budget resolve` cannot be undone, so they take that only on a terminal, where you confirm what it matched.
 - Ctrl-C stops the turn that this command started. When it only follows a turn, as with an `--id` that is already
   running, Ctrl-C leaves that running. Closing the terminal stops no turn.
+- When the budget refuses a turn that could go ahead, a terminal offers the way out: close the turns that you stopped
+  at their estimates, or pass `per_turn` this once. `y` takes it, and any other key declines. With `--no-stdin` or
+  `--json`, in the background, or when standard error is not a terminal, nothing waits: the refusal ends with a
+  command to paste.
 - Files and piped input must be UTF-8, and a BOM is dropped. Piped text keeps its line endings; a file's become LF.
 
 | Exit code | Meaning |

@@ -157,7 +157,7 @@ def test_a_secret_in_the_address_is_hidden_too(shared):
     assert "completions?key=[hidden]" in shared.ask().outcome.message
 
 
-def test_tables_out_of_order_are_edited_and_dotted_ones_left_alone(penny):
+def test_tables_out_of_order_and_dotted_ones_are_edited(penny):
     profile = 'protocol = "ollama"\nmodel = "m"\n'
     penny.paths.config.write_text(
         f"[profiles.a]\n{profile}[budget]\ndaily = 1\n[profiles.b]\n{profile}allow_key_over_http = true\n"
@@ -166,4 +166,13 @@ def test_tables_out_of_order_are_edited_and_dotted_ones_left_alone(penny):
     penny.ok("profile", "add", "b", "--preset", "vllm", "--model", "q", "--replace")
     assert config(penny)["profiles"]["b"] == config(penny)["profiles"]["n"]
     penny.paths.config.write_text('profiles.a.protocol = "ollama"\nprofiles.a.model = "m"\n')
-    assert "[profiles.a]" in penny.cli("profile", "disable", "local").stderr
+    penny.ok("profile", "disable", "local")
+    assert config(penny)["profiles"]["local"]["enabled"] is False
+
+
+def test_setup_suggests_limits_that_admit_a_turn_and_asks_about_stops_last(penny, provider):
+    provider.script(MODELS)
+    answers = ["other", provider.url, "", "small", "200", "5000", "", "", "", "y", "estimate"]
+    penny.ok("setup", stdin="\n".join(answers) + "\n")
+    assert config(penny)["budget"]["stopped"] == "estimate"
+    assert penny.ask("word " * 2000).accepted.profile == "custom"

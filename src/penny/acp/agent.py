@@ -132,6 +132,8 @@ class Agent:
             for profile in listed.profiles
             if profile.enabled or profile.name == current
         ]
+        if current and all(choice.value != current for choice in choices):  # Such as PROFILE:MODEL.
+            choices.append(schema.SessionConfigSelectOption(value=current, name=current))
         option = schema.SessionConfigOptionSelect(
             id=_PROFILE_OPTION, name="Profile", category="model", current_value=current, options=choices
         )

@@ -42,6 +42,7 @@ ADVICE = {
     "list_profiles": Advice("See `penny profile list`."),
     "list_turns": Advice("`penny show` lists a conversation's turns and their ids."),
     "make_backup": Advice("`penny backup` writes such a file."),
+    "raise_limit": Advice("`penny budget set {}` raises the limit."),
     "read_log": Advice("`penny daemon logs` shows it."),
     "remove_key": Advice(_REMOVE_KEY),
     "remove_pin": Advice("`penny unpin PIN` removes a pin.", "`/unpin PIN` removes a pin."),
@@ -63,7 +64,8 @@ def add_advice(message: str, action: str, target: str, place: Place) -> str:
     words = {"shell": advice.shell, "chat": advice.chat or advice.shell, "editor": advice.editor}[place]
     if not words:
         return message
-    return f"{message.rstrip('.')}. {words.replace(' {}', _argument(target))}"
+    arguments = f" {shlex.join(target.split())}" if action == "raise_limit" else _argument(target)
+    return f"{message.rstrip('.')}. {words.replace(' {}', arguments)}"
 
 
 def _argument(target: str) -> str:

@@ -1,9 +1,10 @@
 """The CLI's connection to the daemon, and the look-ups that many commands make over it."""
 
 import os
+from contextlib import suppress
 
 from penny.cli.output import warn
-from penny.client import Client
+from penny.client import Client, PennyError
 from penny.v1 import assistant_pb2 as pb
 
 
@@ -22,6 +23,14 @@ def locate_conversation(client: Client, typed: str | None) -> str:
 
 def profile_names(client: Client) -> list[str]:
     return [profile.name for profile in client.profiles(names_only=True)]
+
+
+def model_choice(client: Client, profile: str, model: str) -> str:
+    """As -m would name it: with the model, unless that is the profile's own."""
+    with suppress(PennyError):
+        if any(each.name == profile and each.model != model for each in client.profiles(names_only=True)):
+            return f"{profile}:{model}"
+    return profile
 
 
 def stored_conversation(client: Client, typed: str | None) -> pb.Conversation:

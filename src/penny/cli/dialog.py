@@ -2,15 +2,27 @@
 
 import getpass
 import os
+import select
 import sys
+import termios
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TypeVar
 
 from penny.cli.output import note, one_line, warn
 from penny.cli.parsing import usage_error
+from penny.errors import PennyError, Reason
 
 _LISTED = 40
+_TYPING_PAUSE_S = 0.2
 _T = TypeVar("_T")
+
+
+class InputEnded(PennyError):
+    def __init__(self) -> None:
+        super().__init__(
+            Reason.INVALID_INPUT, "the input ended before the question was answered, and nothing was changed."
+        )
 
 
 def ask(question: str, default: str = "") -> str:
@@ -32,7 +44,7 @@ def ask_secret(question: str) -> str:
     try:
         return getpass.getpass(f"{question} (hidden): ").strip() if sys.stdin.isatty() else _line()
     except EOFError:
-        raise _ended() from None
+        raise InputEnded from None
 
 
 def confirm(question: str, default: bool) -> bool:
@@ -42,6 +54,32 @@ def confirm(question: str, default: bool) -> bool:
 def can_confirm() -> bool:
     """Whether a person would both see a question and answer it."""
     return os.isatty(0) and os.isatty(2)
+
+
+def can_read_key() -> bool:
+    """Whatever standard input is. A job in the background would be suspended for reading the terminal."""
+    try:
+        return os.tcgetpgrp(2) == os.getpgrp()
+    except OSError:
+        return False
+
+
+def confirm_with_key(question: str) -> bool:
+    """One key, with no Enter, and only one that is pressed after the question shows."""
+    with Path("/dev/tty").open("rb", buffering=0) as terminal:
+        usual, unbuffered = termios.tcgetattr(terminal), termios.tcgetattr(terminal)
+        unbuffered[3] &= ~(termios.ICANON | termios.ECHO | termios.ISIG)
+        unbuffered[6][termios.VMIN], unbuffered[6][termios.VTIME] = 1, 0
+        try:
+            termios.tcsetattr(terminal, termios.TCSAFLUSH, unbuffered)
+            while select.select([terminal], [], [], _TYPING_PAUSE_S)[0] and terminal.read(1024):
+                pass
+            print(f"{one_line(question)} [y/N]", end=" ", file=sys.stderr, flush=True)
+            is_yes = terminal.read(1) in (b"y", b"Y")
+        finally:
+            termios.tcsetattr(terminal, termios.TCSAFLUSH, usual)
+    note("yes" if is_yes else "no", "0")
+    return is_yes
 
 
 def unseen_prefix(typed: str, whole_id: str) -> Exception:
@@ -73,9 +111,5 @@ def choose(question: str, options: dict[str, str], default: str = "", *, allow_o
 def _line() -> str:
     line = sys.stdin.buffer.readline().decode("utf-8-sig", "replace")
     if not line:
-        raise _ended()
+        raise InputEnded
     return line.strip()
-
-
-def _ended() -> Exception:
-    return usage_error("the input ended before the question was answered, and nothing was changed.")

@@ -7,6 +7,7 @@ import threading
 from typing import Self
 
 from penny.cli.commands import EXIT_CTRL_C
+from penny.cli.connection import model_choice
 from penny.cli.output import Place, advised, advised_notices, complain, note, warn
 from penny.cli.views import JsonView, TerminalView, View
 from penny.client import Client, EventStream, PennyError
@@ -30,7 +31,9 @@ def follow(
             view.show(event)
     # With the cursor past the end there was no outcome to read, and stopping a finished turn only reports it.
     outcome = stream.outcome or client.stop(stream.request_id).outcome
-    _report(stream.accepted or pb.Accepted(), outcome, stream.request_id, place, with_footer=view.is_for_person)
+    _report(outcome, stream.request_id, place)
+    if view.is_for_person and sys.stderr.isatty():
+        note(_footer(client, stream.accepted or pb.Accepted(), outcome))
     return EXIT_CTRL_C if ctrl_c.was_pressed and outcome.state == pb.STOPPED else EXIT_CODES[outcome.state]
 
 
@@ -61,19 +64,19 @@ def _await_model(client: Client, accepted: pb.Accepted) -> None:
             show_download(client.watch_download(request_id=accepted.request_id))
 
 
-def _report(accepted: pb.Accepted, outcome: pb.Outcome, request_id: str, place: Place, *, with_footer: bool) -> None:
+def _report(outcome: pb.Outcome, request_id: str, place: Place) -> None:
     if outcome.state != pb.COMPLETED:
         tell = complain if outcome.state == pb.FAILED else warn
         message = advised(outcome.message, outcome.fix, place, request_id=request_id)
         tell(f"{pb.State.Name(outcome.state).lower()}: {message.rstrip('.')}. (request {request_id})")
     if outcome.overrun:
         warn(f"this turn cost {cost_text(outcome)}, more than its hold. The whole cost is recorded.")
-    if with_footer and sys.stderr.isatty():
-        note(_footer(accepted, outcome))
 
 
-def _footer(accepted: pb.Accepted, outcome: pb.Outcome) -> str:
-    usage, facts = outcome.usage, [accepted.profile]
+def _footer(client: Client, accepted: pb.Accepted, outcome: pb.Outcome) -> str:
+    is_daemon_gone = outcome.state == pb.INTERRUPTED  # A call would start it again.
+    choice = accepted.profile if is_daemon_gone else model_choice(client, accepted.profile, accepted.model)
+    usage, facts = outcome.usage, [choice]
     if outcome.HasField("usage"):
         cached = f" ({usage.cached_input_tokens:,} cached)" if usage.cached_input_tokens else ""
         facts.append(f"{usage.input_tokens:,} in{cached}, {usage.output_tokens:,} out")

@@ -55,7 +55,7 @@ class Parser(argparse.ArgumentParser):
             raise usage_error(f"did you mean `penny {name} {meant[0]}`?")
         if typed and COMMANDS[name]:  # What was typed may be a key.
             message = f"the commands of `penny {name}` are {', '.join(COMMANDS[name])}"
-        if name == "ask":
+        if name == "ask" and not message.startswith("argument -o"):
             hint += " Quote a question that has a word starting with a dash, or put `--` before it."
         elif typed or message.startswith(("unknown option", "too many")) or "invalid" in message:
             hint += f" {ask_hint(name)}"
@@ -180,10 +180,38 @@ def add_limit(parser: Parser) -> None:
     parser.add_argument("--all", dest="limit", action="store_const", const=0, help="show them all")
 
 
-def add_profile(parser: Parser) -> None:
+def add_model_choice(parser: Parser) -> None:
+    """Sets `profile` and `options`."""
     parser.add_argument(
-        "-m", "--profile", type=not_blank, metavar="PROFILE", help="default: the conversation's last, else the default"
+        "-m",
+        "--model",
+        "--profile",
+        dest="profile",
+        type=not_blank,
+        metavar="PROFILE",
+        help="or PROFILE:MODEL, or a profile's model; default: the conversation's last, else the default",
     )
+    parser.add_argument(
+        "-o",
+        "--option",
+        dest="options",
+        action="append",
+        default=[],
+        type=_option,
+        metavar="KEY=VALUE",
+        help="temperature, reasoning_effort or max_output_tokens, in place of the profile's",
+    )
+
+
+def add_max_cost(parser: Parser) -> None:
+    parser.add_argument("--max-cost", type=amount, metavar="DOLLARS", help="the most for a turn, in place of per_turn")
+
+
+def _option(text: str) -> str:
+    """In llm's `-o temperature 0`, the value would otherwise become part of the question."""
+    if "=" not in text:
+        raise argparse.ArgumentTypeError("write the key and its value as one word, such as `-o temperature=0`")
+    return text
 
 
 def add_system(parser: Parser) -> None:

@@ -33,6 +33,13 @@ CHANNEL_OPTIONS = (
 )
 MAX_RECONNECTS = 4
 
+_NEWER_FIELDS: dict[type[Message], tuple[str, ...]] = {
+    pb.SubmitRequest: ("attachments", "options", "max_cost_micros"),
+    pb.PreviewContextRequest: ("attachments", "options"),
+    pb.ResolveHoldsRequest: ("stopped",),
+    pb.UpdateProfileRequest: ("settings", "unset"),
+    pb.SetLimitsRequest: ("stopped", "profile"),
+}
 _RESTART = "Restart it with `penny daemon stop`; the next command starts this version."
 
 Response = TypeVar("Response", bound=Message)
@@ -78,7 +85,7 @@ class Caller(ABC):
     async def _wait_for(self, slow: Callable[[], None]) -> None: ...
 
     async def _call(self, request: Message, response: type[Response]) -> Response:
-        await self._check_attachments_are_understood(request)
+        await self._check_fields_are_understood(request)
         failures = 0
         while True:
             try:
@@ -138,12 +145,13 @@ class Caller(ABC):
             self._channel = self._new_channel(grpc_address(self.socket))
         return self._channel
 
-    async def _check_attachments_are_understood(self, request: Message) -> None:
-        """A daemon left running from before an upgrade would drop them unseen, and bill for the bare question."""
-        if getattr(request, "attachments", None):
+    async def _check_fields_are_understood(self, request: Message) -> None:
+        """A daemon left running from before an upgrade would drop them unseen, and act on the rest."""
+        newer = _NEWER_FIELDS.get(type(request))
+        if newer and (used := [field.name for field, _ in request.ListFields() if field.name in newer]):
             version = (await self._call(pb.GetStatusRequest(), pb.Status)).version
             if version != __version__:
-                message = f"nothing was sent, as a daemon of version {version} may drop attachments. {_RESTART}"
+                message = f"nothing was sent, as a daemon of version {version} may drop {', '.join(used)}. {_RESTART}"
                 raise PennyError(Reason.DAEMON_UNREACHABLE, message)
 
     def _read_metadata(self, pairs: Iterable[Any] | None) -> dict[str, Any]:
@@ -241,7 +249,7 @@ class BaseEventStream:
         self._failures = 0
 
     async def _events(self) -> AsyncGenerator[pb.Event]:
-        await self._caller._check_attachments_are_understood(self._next_request())
+        await self._caller._check_fields_are_understood(self._next_request())
         while self.outcome is None:
             request = self._next_request()
             call = self._caller._begin(request, pb.Event)

@@ -113,7 +113,7 @@ def _number(text: str) -> int:
 
 COMMANDS = {
     "/new": Command(Chat.switch, "[NAME]", "start a new conversation, or open the one of that name"),
-    "/profile": Command(_profile, "[PROFILE]", "switch profile, or list them"),
+    "/profile": Command(_profile, "[PROFILE]", "switch to a profile or PROFILE:MODEL, or list the profiles"),
     "/retry": Command(_retry, "[PROFILE]", "ask the last question again, even if it was refused"),
     "/stop": Command(_stop, "", "stop a turn that was started elsewhere"),
     "/fork": Command(_fork, "[TURN]", "go on in a copy of this conversation"),

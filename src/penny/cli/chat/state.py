@@ -1,9 +1,13 @@
 """Where a chat stands, and the turns that it runs."""
 
+from functools import partial
+
+from penny.cli.connection import model_choice
 from penny.cli.follow import follow
 from penny.cli.output import advised, note, one_line, say
 from penny.cli.transcript import label, print_question, print_turn
-from penny.client import Client, PennyError, Reason
+from penny.cli.way_out import WayOut
+from penny.client import Client, EventStream, PennyError, Reason
 from penny.money import counted_micros, dollars
 from penny.v1 import assistant_pb2 as pb
 
@@ -11,7 +15,15 @@ _TURNS_SHOWN = 3
 
 
 class Chat:
-    def __init__(self, client: Client, profile: str | None, system: str | None, raw: bool) -> None:
+    def __init__(
+        self,
+        client: Client,
+        profile: str | None,
+        system: str | None,
+        raw: bool,
+        options: list[str],
+        max_cost: int | None,
+    ) -> None:
         self.client = client
         self.profile = profile
         self.system = system
@@ -21,6 +33,8 @@ class Chat:
         self.refused_text = ""
         self.is_over = False
         self._raw = raw
+        self._options = options
+        self._max_cost = max_cost
         self._first_choices = profile, system
 
     def switch(self, name: str) -> None:
@@ -65,10 +79,26 @@ class Chat:
             note("That turn was started elsewhere, and goes on. /stop ends it.")
 
     def submit(self, text: str = "", *, retry: bool = False, profile: str = "") -> None:
-        profile = profile or self.profile or ""
-        stream = self.client.submit(
-            text=text, retry=retry, conversation=self.conversation, profile=profile, system=self.system
+        submit = partial(
+            self.client.submit,
+            text=text,
+            retry=retry,
+            conversation=self.conversation,
+            profile=profile or self.profile or "",
+            system=self.system,
+            options=self._options,
         )
+        stream = submit(max_cost_micros=self._max_cost)
+        try:
+            self._show(stream, text)
+        except PennyError as error:
+            way_out = WayOut(error, self._max_cost)
+            if not way_out.can_be_offered():
+                raise
+            if way_out.offer(self.client, "chat"):
+                self._show(submit(request_id=stream.request_id, max_cost_micros=way_out.max_cost), text)
+
+    def _show(self, stream: EventStream, text: str) -> None:
         try:
             follow(self.client, stream, as_json=False, raw=self._raw, has_new_id=True, place="chat")
         finally:
@@ -78,7 +108,9 @@ class Chat:
         say()
 
     def preview(self) -> pb.PreviewContextResponse:
-        return self.client.preview(conversation=self.conversation, profile=self.profile or "", system=self.system)
+        return self.client.preview(
+            conversation=self.conversation, profile=self.profile or "", system=self.system, options=self._options
+        )
 
     def status(self) -> str:
         try:
@@ -87,7 +119,7 @@ class Chat:
             return one_line(advised(error.message, error.fix, "chat"))
         pending = counted_micros(today) - today.spent_micros
         facts = [
-            preview.profile,
+            model_choice(self.client, preview.profile, preview.model),
             f"context {preview.context_chars * 100 // preview.max_context_chars}%"
             + (f" ({preview.summarized_turns} turns summarized)" if preview.summarized_turns else ""),
             f"today {dollars(today.spent_micros)}{f' + {dollars(pending)} pending' if pending else ''} "

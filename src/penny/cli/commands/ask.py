@@ -4,11 +4,14 @@ Examples:
   penny "Why is the sky blue?"
   penny -c "And at sunset?"
   penny -f src/*.py "Which of these does the parsing?"
+  penny -m ollama:qwen3:8b -o temperature=0 "Name three rivers"
   git diff | penny -s "Write commit messages." "Describe this change"
   penny ask --no-stdin --id nightly-42 -- "$QUESTION"    # generates once, however often it runs
 """
 
 import argparse
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from penny.cli import parsing
@@ -28,7 +31,8 @@ def configure(parser: parsing.Parser) -> None:
 
 
 def add_delivery_options(parser: parsing.Parser) -> None:
-    parsing.add_profile(parser)
+    parsing.add_model_choice(parser)
+    parsing.add_max_cost(parser)
     parser.add_argument("--id", metavar="ID", help="the request id; one that is already used replays its answer")
     parser.add_argument("--detach", action="store_true", help="print the request id and return")
     parsing.add_json(parser)
@@ -43,20 +47,38 @@ def run(arguments: argparse.Namespace) -> int:
     if schema == "":
         raise parsing.usage_error(f"{arguments.schema} is empty: it must hold a JSON Schema.")
     client = connect()
-    stream = client.submit(
-        request_id=arguments.id,
+    submit = partial(
+        client.submit,
         text=question.text,
         attachments=question.attachments,
         conversation=arguments.conversation,
         continue_last=arguments.continue_last,
-        profile=arguments.profile,
-        system=arguments.system,
         json_schema=schema,
     )
-    return deliver(client, stream, arguments)
+    return deliver(client, submit, arguments)
 
 
-def deliver(client: Client, stream: EventStream, arguments: argparse.Namespace) -> int:
+def deliver(client: Client, submit: Callable[..., EventStream], arguments: argparse.Namespace) -> int:
+    """`submit` has the question already, and takes the request's other fields."""
+    submit = partial(submit, profile=arguments.profile, system=arguments.system, options=arguments.options)
+    stream = submit(request_id=arguments.id, max_cost_micros=arguments.max_cost)
+    try:
+        return _show(client, stream, arguments)
+    except PennyError as error:
+        if error.reason != Reason.BUDGET_EXCEEDED:
+            raise
+        from penny.cli.way_out import WayOut
+
+        way_out = WayOut(error, arguments.max_cost)
+    is_script = arguments.json or getattr(arguments, "no_stdin", False)
+    if is_script or not way_out.can_be_offered():
+        raise way_out.with_commands()
+    if not way_out.offer(client, "shell"):
+        return Reason.BUDGET_EXCEEDED.exit_code
+    return _show(client, submit(request_id=stream.request_id, max_cost_micros=way_out.max_cost), arguments)
+
+
+def _show(client: Client, stream: EventStream, arguments: argparse.Namespace) -> int:
     has_new_id = arguments.id is None or not _is_used(client, arguments.id)
     if not arguments.detach:
         return follow(client, stream, as_json=arguments.json, raw=arguments.raw, has_new_id=has_new_id)

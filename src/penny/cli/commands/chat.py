@@ -18,7 +18,8 @@ from penny.cli.saving import cleaning_up
 
 def configure(parser: parsing.Parser) -> None:
     parsing.add_conversation_choice(parser)
-    parsing.add_profile(parser)
+    parsing.add_model_choice(parser)
+    parsing.add_max_cost(parser)
     parsing.add_system(parser)
     parsing.add_raw(parser)
 
@@ -32,7 +33,7 @@ def run(arguments: argparse.Namespace) -> int:
     from penny.cli.chat.state import Chat
 
     gc.enable()
-    chat = Chat(connect(), arguments.profile, arguments.system, arguments.raw)
+    chat = Chat(connect(), arguments.profile, arguments.system, arguments.raw, arguments.options, arguments.max_cost)
     conversation = locate_conversation(chat.client, None) if arguments.continue_last else arguments.conversation
     note(f"{KEYS} /help has more.")
     if conversation:

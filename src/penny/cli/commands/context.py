@@ -1,6 +1,6 @@
 """Show the exact prompt that a turn would send, or did send. It costs nothing.
 
-It takes text, files, conversation and profile as `penny ask` does.
+It takes text, files, conversation, model and options as `penny ask` does.
 With no text and no conversation, it shows the conversation last used.
 
 Examples:
@@ -29,7 +29,7 @@ _BAR_WIDTH = 30
 def configure(parser: parsing.Parser) -> None:
     add_inputs(parser)
     parsing.add_conversation_choice(parser)
-    parsing.add_profile(parser)
+    parsing.add_model_choice(parser)
     parsing.add_system(parser)
     parser.add_argument("--id", type=parsing.not_blank, metavar="ID", help="show what this request sent")
     parser.add_argument("--sizes", action="store_true", help="leave out the prompt itself")
@@ -47,6 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
         attachments=question.attachments,
         conversation=arguments.conversation,
         profile=arguments.profile,
+        options=arguments.options,
         system=arguments.system,
         request_id=arguments.id,
     )

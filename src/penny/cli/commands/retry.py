@@ -6,6 +6,7 @@ Examples:
 """
 
 import argparse
+from functools import partial
 
 from penny.cli import parsing
 from penny.cli.commands.ask import add_delivery_options, deliver
@@ -20,12 +21,10 @@ def configure(parser: parsing.Parser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     client, is_last = connect(), arguments.of is None
-    stream = client.submit(
-        request_id=arguments.id,
+    submit = partial(
+        client.submit,
         retry=is_last,
         continue_last=is_last,
         retry_of="" if is_last else locate_request(client, arguments.of),
-        profile=arguments.profile,
-        system=arguments.system,
     )
-    return deliver(client, stream, arguments)
+    return deliver(client, submit, arguments)

@@ -11,15 +11,18 @@ import math
 import os
 from typing import Any
 
+from penny.cli.commands.budget import STOPPED_CHOICES
 from penny.cli.commands.profile import price_text
 from penny.cli.connection import connect
-from penny.cli.dialog import ask, ask_for, ask_secret, choose, confirm
+from penny.cli.dialog import InputEnded, ask, ask_for, ask_secret, choose, confirm
 from penny.cli.output import advised, note, warn
 from penny.client import Client, PennyError, Reason
-from penny.money import MICROS_PER_DOLLAR, dollars, parse_dollars
+from penny.money import MICROS_PER_DOLLAR, counted_micros, dollars, parse_dollars
 from penny.v1 import assistant_pb2 as pb
 
 _NO_KEY, _OTHER = "none", "other"
+# What an ordinary turn sends beyond the shortest one, as a hold counts it: some pages of text and history.
+_ORDINARY_INPUT_TOKENS = 30_000
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -39,6 +42,8 @@ def run(_: argparse.Namespace) -> int:
     limits = _ask_limits(client, profile) if profile.least_hold_micros else None
     is_first = [each.name for each in listed.profiles] == ["local"]
     draft.make_default = is_first or confirm("Make it the default?", True)
+    if limits:
+        limits |= _ask_stopped(client.budget().stopped or "hold")
 
     draft.validate_only = False
     profile = client.call(draft, pb.Profile)
@@ -138,15 +143,33 @@ def _settle_price(client: Client, draft: pb.AddProfileRequest) -> pb.Profile:
 
 def _ask_limits(client: Client, profile: pb.Profile) -> dict[str, Any]:
     budget = client.budget()
+    ordinary = math.ceil(profile.least_hold_micros * 1.1 + profile.input_price * _ORDINARY_INPUT_TOKENS)
     note(f"A short turn holds {dollars(profile.least_hold_micros)} until its real cost is known.", "0")
-    needed = math.ceil(profile.least_hold_micros * 1.1 / MICROS_PER_DOLLAR) * MICROS_PER_DOLLAR
 
-    def limit(period: str, current: int) -> int:
-        suggested = current if current >= profile.least_hold_micros else needed
-        return ask_for(f"Most to spend {period}", parse_dollars, dollars(suggested).replace(",", ""))
+    def limit(period: str, current: int, *, used: int = 0, turns: int = 1) -> int:
+        """A limit that has to rise anyway is given room for that many turns."""
+        raised = math.ceil((used + turns * ordinary) / MICROS_PER_DOLLAR) * MICROS_PER_DOLLAR
+        suggested = current if current >= used + ordinary else raised
+        chosen = ask_for(f"Most to spend {period}", parse_dollars, dollars(suggested).replace(",", ""))
+        if chosen < used + profile.least_hold_micros:
+            warn("that leaves no room for a turn on this model. `penny budget set` changes it later.")
+        return chosen
 
     return {
         "per_turn_micros": limit("on one turn", budget.per_turn_micros),
-        "daily_micros": limit("in a day", budget.daily.limit_micros),
-        "monthly_micros": limit("in a month", budget.monthly.limit_micros),
+        "daily_micros": limit("in a day", budget.daily.limit_micros, used=counted_micros(budget.daily), turns=2),
+        "monthly_micros": limit(
+            "in a month", budget.monthly.limit_micros, used=counted_micros(budget.monthly), turns=4
+        ),
     }
+
+
+def _ask_stopped(current: str) -> dict[str, str]:
+    """It is the last question, so that piped answers may leave it out."""
+    note("Providers do not say what a turn cost if you stop it.", "0")
+    try:
+        chosen = choose("For a stopped turn", STOPPED_CHOICES, current)
+    except InputEnded:
+        note(current, "0")
+        return {}
+    return {} if chosen == current else {"stopped": chosen}
