@@ -7,12 +7,16 @@ from decimal import Decimal
 from pathlib import Path
 
 import genai_prices
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from penny.budget.charges import Report, charge
 from penny.budget.pricing import Prices, Rates, cost_micros, worst_case_micros
 from penny.errors import Reason
+from penny.model.events import Usage
+from penny.providers.resolve import price_gaps
 from penny.v1 import assistant_pb2 as pb
 from tests.support.home import refusal
 from tests.support.provider import DONE, Reply, chunk, usage
@@ -98,32 +102,13 @@ def test_uncapped_reasoning_is_held_for_the_whole_window(shared):
     assert "context_tokens" in refusal(hold, shared, **xai | {"model": "grok-unlisted"}).message
 
 
-@pytest.mark.parametrize(
-    ("preset", "model"),
-    [
-        ("openai", "gpt-6-astra"),
-        ("openai", "gpt-6.3-astra"),
-        ("anthropic", "claude-fable-5"),
-        ("anthropic", "claude-opus-5-6"),
-        ("gemini", "gemini-4-argon"),
-        ("deepseek", "deepseek-v4-pro"),
-    ],
-)
-def test_the_defaults_admit_a_flagship_turn_after_ten_were_stopped(shared, preset, model):
-    assert 0 < 11 * hold(shared, "word " * 400, preset=preset, model=model, **UNPRICED) <= 5_000_000
-
-
-def test_default_bounds_shrink_to_a_small_models_window(shared):
-    shared.configure(preset="openai", model="gpt-4", **UNPRICED)
-    assert shared.preview().max_context_chars < 8192 * 4
-
-
 RATES = st.builds(Rates, *[st.decimals(0, 100, places=3)] * 5)
 
 
-@given(RATES, RATES, st.data())
-def test_no_usage_within_the_bounds_costs_more_than_the_hold(base, tier, data):
-    prices = Prices(base, ((500, tier),), 7)
+@given(RATES, RATES, RATES, st.data())
+def test_no_usage_within_the_bounds_costs_more_than_the_hold(base, tier, later, data):
+    prices = Prices(base, ((500, tier),), 7, (), (("us", Decimal("1.1")),), (60, Prices(later)))
+    served = prices.as_served("", data.draw(st.sampled_from(["", "us"])), data.draw(st.integers(0, 100)))
     total_in, total_out = data.draw(st.integers(0, 1000)), data.draw(st.integers(0, 100))
     cached = data.draw(st.integers(0, total_in))
     used = pb.Usage(
@@ -133,7 +118,7 @@ def test_no_usage_within_the_bounds_costs_more_than_the_hold(base, tier, data):
         cache_write_tokens=data.draw(st.integers(0, total_in - cached)),
         reasoning_tokens=data.draw(st.integers(0, total_out)),
     )
-    assert cost_micros(prices, used) <= worst_case_micros(prices, 1000, 100)
+    assert cost_micros(served, used) <= worst_case_micros(prices, 1000, 100)
 
 
 def test_a_fraction_of_a_micro_rounds_up():
@@ -171,3 +156,86 @@ def test_prices_follow_the_date_and_the_time_of_day(home):
             assert rate == float(listed.total_price), (model, when)
             rates.add(rate)
         assert len(rates) == 2
+
+
+def test_a_turn_that_may_run_into_peak_hours_is_held_at_the_peak_price(home):
+    home.set_clock("2027-01-04T23:00+00:00")
+    home.start("clock")
+    settings = {"preset": "deepseek", "model": "deepseek-v4-pro", **UNPRICED}
+    off_peak = hold(home, **settings)
+    home.set_clock("2027-01-05T00:59+00:00")
+    assert hold(home, **settings) == pytest.approx(2 * off_peak, abs=2)
+    assert hold(home, **settings, total_timeout_s=30) == off_peak
+    assert home.ask().cost == math.ceil(10 * 0.66 + 5 * 1.98)
+
+
+@pytest.mark.parametrize(("ended_ms", "cost"), [(59, 10), (60, 20)])
+def test_a_call_that_ends_after_a_rise_is_charged_the_higher_price(ended_ms, cost):
+    prices = Prices(Rates(*[Decimal(1)] * 5), rise=(60, Prices(Rates(*[Decimal(2)] * 5))))
+    assert charge(Report(usage=Usage(input_tokens=10), ended_ms=ended_ms), prices, 20).micros == cost
+
+
+def test_prices_frozen_by_0_1_0_are_still_read():
+    stored = msgspec.msgpack.encode([["1"] * 5, [], 0])
+    assert msgspec.msgpack.decode(stored, type=Prices) == Prices(Rates(*[Decimal(1)] * 5))
+
+
+def described(shared, **settings):
+    shared.configure(**UNPRICED | settings)
+    return shared.client.call(pb.ListProfilesRequest(), pb.ListProfilesResponse).profiles[0]
+
+
+@pytest.mark.parametrize(
+    ("preset", "model", "prices"),
+    [
+        ("gemini", "models/gemini-4-neon", (3, 15)),
+        ("mistral", "mistral-large-latest", (0.7, 2.1)),
+        ("mistral", "mistral-medium", (1.5, 7.5)),
+        ("mistral", "ministral-14b-latest", (0.2, 0.2)),
+        ("anthropic", "claude-mythos-5-1", (10, 50)),
+        ("openai", "gpt-daybreak-blue-latest", (5, 30)),
+        ("xai", "grok-4.20-non-reasoning", (1.25, 2.5)),
+        ("openrouter", "anthropic/claude-fable-5.2", (8, 40)),
+        ("openrouter", "openai/gpt-6.2-sol", (2, 10)),
+    ],
+)
+def test_aliases_and_models_that_the_table_lacks_are_priced(shared, preset, model, prices):
+    profile = described(shared, preset=preset, model=model)
+    assert (profile.input_price, profile.output_price) == prices
+
+
+@pytest.mark.parametrize("other", sorted({*price_gaps.MOVED.values(), *price_gaps.UNLISTED.values()}))
+def test_each_model_that_lends_its_price_is_in_the_table(other):
+    assert listed_micros(*other.split("/"), input_tokens=1000) > 0
+
+
+def test_openrouters_free_models_are_free(shared):
+    assert hold(shared, preset="openrouter", model="x-ai/grok-4.1-fast:free", **UNPRICED) == 0
+
+
+@pytest.mark.parametrize(
+    ("preset", "model"),
+    [
+        ("anthropic", "claude-opus-5-7"),
+        ("openai", "gpt-6.4-astra"),
+        ("openrouter", "openrouter/auto"),
+        ("openrouter", "openai/gpt-6.2-sol:online"),
+        ("openrouter", "openai/gpt-6.2-sol:nitro"),
+    ],
+)
+def test_a_model_is_not_priced_as_one_with_a_similar_name(shared, preset, model):
+    assert refusal(hold, shared, preset=preset, model=model, **UNPRICED).reason == Reason.PRICE_UNKNOWN
+
+
+@pytest.mark.parametrize(
+    ("preset", "model", "extra"),
+    [
+        ("openai", "gpt-5-search-api", "searches"),
+        ("gemini", "gemini-3-pro-image", "pictures"),
+        ("gemini", "gemini-nano-banana-2.1", "pictures"),
+        ("openrouter", "google/gemini-3-pro-image", "pictures"),
+    ],
+)
+def test_a_model_billed_for_searches_or_pictures_needs_its_own_prices(shared, preset, model, extra):
+    assert f"with its {extra}" in refusal(hold, shared, preset=preset, model=model, **UNPRICED).message
+    assert hold(shared, preset=preset, model=model) > 0

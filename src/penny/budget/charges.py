@@ -28,6 +28,8 @@ class Report(NamedTuple):
     # As the response names them, if it does.
     tier: str = ""
     region: str = ""
+    # When the call ended, or 0 if that is not known.
+    ended_ms: int = 0
 
 
 class Charge(NamedTuple):
@@ -50,8 +52,8 @@ def charge(report: Report, prices: Prices, hold_micros: int) -> Charge:
         usage, reported = None, None if hold_micros else reported
     if report.is_official and reported is not None:
         cost = reported
-    elif usage:
-        cost = max(cost_micros(prices, usage), reported or 0)
+    elif usage and (served := prices.as_served(report.tier, report.region, report.ended_ms)):
+        cost = max(cost_micros(served, usage), reported or 0)
     elif (reported or 0) >= hold_micros:
         cost = reported or 0
     else:

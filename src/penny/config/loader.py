@@ -13,7 +13,17 @@ import msgspec
 
 from penny.budget.limits import Allowance, Place, Scope
 from penny.config.keyfolder import KeyFolder, origin_of
-from penny.config.presets import PRESETS, STARTER_MODEL, Preset, is_loopback, preset_for_protocol, preset_for_url
+from penny.config.presets import (
+    PRESETS,
+    STARTER_MODEL,
+    UNCAPPED_REASONING,
+    Preset,
+    is_among,
+    is_loopback,
+    preset_for_protocol,
+    preset_for_url,
+    skips_reasoning,
+)
 from penny.config.settings import (
     DEFAULT_BUDGET,
     KEY_SOURCES,
@@ -53,9 +63,9 @@ class Profile(NamedTuple):
 
     @property
     def caps_reasoning(self) -> bool:
-        """Whether the output cap covers reasoning. Grok's does not, whichever gateway it is reached through."""
-        model = self.settings.model.lower()
-        return "non-reasoning" in model or (self.preset.caps_reasoning and "grok" not in model)
+        """Whether the output cap covers all the reasoning that there will be."""
+        is_capped = self.preset.caps_reasoning and not is_among(self.settings.model, UNCAPPED_REASONING)
+        return is_capped or skips_reasoning(self.settings)
 
     @property
     def is_embedded(self) -> bool:

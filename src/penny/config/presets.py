@@ -1,5 +1,6 @@
 """What Penny knows of each provider, as data."""
 
+from collections.abc import Iterable
 from decimal import Decimal
 from fnmatch import fnmatch
 from ipaddress import ip_address
@@ -8,7 +9,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
-from penny.config.settings import CapField, Protocol
+from penny.config.settings import CapField, ProfileSettings, Protocol
 
 
 class Preset(Struct, frozen=True, kw_only=True):
@@ -16,8 +17,12 @@ class Preset(Struct, frozen=True, kw_only=True):
     title: str = ""
     protocol: Protocol = "openai"
     base_url: str = ""
-    # A pattern, where the host differs from one account to the next.
-    host: str = ""
+    # Patterns for its other hosts, each with the start of its path if the host serves other APIs too.
+    hosts: tuple[str, ...] = ()
+    # What the list price is multiplied by at a regional host, by pattern.
+    host_surcharges: dict[str, Decimal] = {}
+    # The same by the region that a response names, where an account's settings can choose one.
+    region_surcharges: dict[str, Decimal] = {}
     # Runs on the user's own machine: it needs no key, and set-up writes a price of 0.
     is_local: bool = False
     # The daemon runs the model itself, so the address is not the profile's to choose.
@@ -28,27 +33,31 @@ class Preset(Struct, frozen=True, kw_only=True):
     key_header: str = ""
     cap_field: CapField = "max_tokens"
     caps_reasoning: bool = True
+    # The most that the output cap may be when the profile sets none.
+    largest_default_cap: int | None = None
     accepts_stream_options: bool = True
     # Its documents define the cost in its usage reports, which may therefore be lower than the computed one.
     reports_cost: bool = False
     # Its models are not shown the JSON Schema that their answer is held to, so the prompt spells it out.
     needs_schema_in_prompt: bool = False
     cache_write_surcharge: Decimal = Decimal(1)
+    # A `service_tier` here keeps the account's settings from choosing one that costs more than the list price.
     body: dict[str, Any] = {}
 
 
 STARTER_MODEL = "ibm-granite/granite-4.0-350m"
 CACHE_WRITE_SURCHARGE = Decimal("1.25")
+_REGIONAL = Decimal("1.1")
 
 _ALL = (
     Preset(
         name="openai",
         title="OpenAI",
         base_url="https://api.openai.com/v1",
+        host_surcharges={"*.api.openai.com": _REGIONAL},
         price_provider="openai",
         cap_field="max_completion_tokens",
         cache_write_surcharge=CACHE_WRITE_SURCHARGE,
-        # Left unset, the tier comes from the project's settings and may cost more than the list price.
         body={"service_tier": "default"},
     ),
     Preset(
@@ -56,8 +65,10 @@ _ALL = (
         title="Anthropic",
         protocol="anthropic",
         base_url="https://api.anthropic.com",
+        region_surcharges={"global": Decimal(1), "not_available": Decimal(1), "us": _REGIONAL},
         price_provider="anthropic",
         cache_write_surcharge=CACHE_WRITE_SURCHARGE,
+        body={"service_tier": "standard_only"},
     ),
     Preset(
         name="gemini",
@@ -83,6 +94,8 @@ _ALL = (
         base_url="https://api.groq.com/openai/v1",
         price_provider="groq",
         cap_field="max_completion_tokens",
+        # The cap counts in full against the tokens allowed in a minute, of which the free plan has 8,000.
+        largest_default_cap=4096,
     ),
     Preset(
         name="deepseek",
@@ -95,14 +108,17 @@ _ALL = (
         name="mistral",
         title="Mistral",
         base_url="https://api.mistral.ai/v1",
+        host_surcharges={"api.*.mistral.ai": _REGIONAL},
         price_provider="mistral",
         accepts_stream_options=False,
+        body={"service_tier": "standard_only"},
     ),
     Preset(
         name="xai",
         title="xAI",
         base_url="https://api.x.ai/v1",
-        host="*api.x.ai",
+        hosts=("*.api.x.ai",),
+        host_surcharges={"us.api.x.ai": _REGIONAL},
         price_provider="x-ai",
         reports_cost=True,
         cap_field="max_completion_tokens",
@@ -111,11 +127,12 @@ _ALL = (
     Preset(
         name="azure",
         title="Azure OpenAI",
-        host="*.openai.azure.com",
+        hosts=("*.openai.azure.com", "*.services.ai.azure.com/openai", "*.cognitiveservices.azure.com/openai"),
         price_provider="azure",
         key_header="api-key",
         cap_field="max_completion_tokens",
         cache_write_surcharge=CACHE_WRITE_SURCHARGE,
+        body={"service_tier": "default"},
     ),
     Preset(name="ollama", title="Ollama", protocol="ollama", base_url="http://127.0.0.1:11434", is_local=True),
     Preset(name="llamacpp", title="llama.cpp", base_url="http://127.0.0.1:8080/v1", is_local=True),
@@ -133,8 +150,40 @@ _ALL = (
 PRESETS = {preset.name: preset for preset in _ALL}
 UNKNOWN_HOST = Preset()
 
-# Older models that refuse the default output cap.
-SMALL_OUTPUT_CAPS = {"gpt-3.5*": 4096, "gpt-4-turbo*": 4096, "gpt-4-*-preview": 4096, "claude-3-[hos]*": 4096}
+# Patterns for `is_among`.
+ALWAYS_REASONING = (
+    "gpt-[6-9]*-astra*",
+    "gpt-6-[1-9]-sol*",
+    "gpt-6-rosalind*",
+    "gpt-[5-9]*-pro*",
+    "o[134]",
+    "o[134]-*",
+    "claude-fable-*",
+    "claude-mythos-*",
+    "claude-opus-5-[5-9]*",
+    "claude-sonnet-5-[5-9]*",
+    "gemini-2-5-pro*",
+    "gemini-[3-9]*",
+    "gemini-helium*",
+    "gemini-pro-latest",
+    "gemini-flash-latest",
+)
+# The output cap leaves out their reasoning, whichever gateway they are reached through.
+UNCAPPED_REASONING = ("*grok*",)
+# Of those, the ones that do not reason, and the ones that obey an effort of "none".
+_NEVER_REASONING = ("*non-reasoning*",)
+_OPTIONAL_REASONING = ("grok-4-3", "grok-4-3-*")
+
+
+def is_among(model: str, patterns: Iterable[str]) -> bool:
+    """Gateways put the maker before a model's name, and differ on dots and dashes, so patterns have dashes alone."""
+    name = model.lower().rpartition("/")[2].replace(".", "-")
+    return any(fnmatch(name, pattern) for pattern in patterns)
+
+
+def skips_reasoning(settings: ProfileSettings) -> bool:
+    is_off = settings.reasoning_effort == "none" and not any("reasoning" in key.lower() for key in settings.extra_body)
+    return is_among(settings.model, _NEVER_REASONING) or (is_off and is_among(settings.model, _OPTIONAL_REASONING))
 
 
 def preset_for_protocol(protocol: Protocol) -> Preset:
@@ -142,10 +191,12 @@ def preset_for_protocol(protocol: Protocol) -> Preset:
 
 
 def preset_for_url(base_url: str) -> Preset:
-    host = urlsplit(base_url).hostname or ""
-    for preset in _ALL:
-        if not preset.is_local and fnmatch(host, preset.host or urlsplit(preset.base_url).netloc):
-            return preset
+    url = urlsplit(base_url)
+    for preset in (preset for preset in _ALL if not preset.is_local):
+        for pattern in (urlsplit(preset.base_url).netloc, *preset.hosts, *preset.host_surcharges):
+            host, slash, path = pattern.partition("/")
+            if fnmatch(url.hostname or "", host) and url.path.startswith(slash + path):
+                return preset
     return UNKNOWN_HOST
 
 

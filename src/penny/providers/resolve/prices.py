@@ -2,24 +2,39 @@
 
 import asyncio
 import math
+from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Decimal
+from fnmatch import fnmatch
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import msgspec
 
-from penny.budget.pricing import FREE, Prices, Rates
+from penny.budget.pricing import FREE, ORDINARY_TIERS, Prices, Rates, worst_case_micros
 from penny.config.loader import Profile
 from penny.config.presets import CACHE_WRITE_SURCHARGE
 from penny.errors import PennyError, Reason
 from penny.workers.parent import Worker, WorkerDied
 
-# Request fields that can cost more than the list price.
-_PRICED_FIELDS = {"speed", "plugins", "mcp_servers", "cache_control", "inference_geo", "search_parameters"}
+# Request fields that can cost more than the list price, each with the values at which it does not. The names are in
+# lower case and have no underscores, so as to match each protocol's spelling.
+_PRICED_FIELDS: dict[str, tuple[str, ...]] = {
+    "servicetier": ORDINARY_TIERS,
+    "speed": ("standard",),
+    "inferencegeo": ("global",),
+    "promptcacheoptions.ttl": ("30m",),
+    "reasoning.mode": ("standard",),
+    "audio": (),
+    "cachecontrol": (),
+    "fallbacks": (),
+    "mcpservers": (),
+    "plugins": (),
+    "searchparameters": (),
+}
 _DAY_MS = 86_400_000
 # How many days of prices one look-up covers.
 _LOOKUP_DAYS = 14
@@ -29,16 +44,23 @@ _LOOKUP_CPU_S = 10
 _Columns = tuple[Decimal, Decimal, Decimal | None, Decimal | None, Decimal | None]
 
 
-class _Period(msgspec.Struct):
-    start_ms: int
-    # None for a model that is listed without prices.
-    base: _Columns | None = None
+class _Card(msgspec.Struct):
+    base: _Columns
     tiers: list[tuple[int, _Columns]] = []
     per_thousand_requests: Decimal = Decimal(0)
 
 
+class _Period(msgspec.Struct):
+    start_ms: int
+    # None for a model that is listed without prices.
+    standard: _Card | None
+    service_tiers: dict[str, _Card]
+
+
 class Listing(msgspec.Struct):
     context_window: int | None
+    # What the model is billed for that its token counts do not show, if anything.
+    uncounted: str
     # Ascending. Each lasts until the next.
     periods: list[_Period]
 
@@ -77,7 +99,8 @@ class PriceTable:
             yesterday_ms = (now_ms // _DAY_MS - 1) * _DAY_MS
             span_ms = range(yesterday_ms, yesterday_ms + _LOOKUP_DAYS * _DAY_MS)
             try:
-                found = await self._worker.ask(*_identity(profile), span_ms.start, span_ms.stop)
+                # A turn that starts at the end of the span can run for a day.
+                found = await self._worker.ask(*_identity(profile), span_ms.start, span_ms.stop + _DAY_MS)
             except (WorkerDied, OSError):
                 raise PennyError(
                     Reason.PRICE_UNKNOWN,
@@ -126,16 +149,50 @@ def own_prices(profile: Profile) -> Prices | None:
 def listed_prices(profile: Profile, listing: Listing | None, now_ms: int) -> Prices:
     if listing is None:
         raise _unknown(profile)
-    tier = profile.settings.extra_body.get("service_tier", "default")
-    if tier not in ("default", "standard", "standard_only", "flex"):
-        raise _unknown(profile, f" at service tier '{tier}'")
-    for field in _PRICED_FIELDS & profile.settings.extra_body.keys():
-        raise _unknown(profile, f" with `{field}`")
-    period = next(period for period in reversed(listing.periods) if period.start_ms <= now_ms)
-    if period.base is None:
+    if listing.uncounted:
+        raise _unknown(profile, f" with its {listing.uncounted}")
+    for field, value in _fields(profile.settings.extra_body):
+        harmless = _PRICED_FIELDS.get(field.lower().replace("_", ""))
+        if harmless is not None and str(value).lower() not in harmless:
+            raise _unknown(profile, f" with `{field}` set to '{value}'" if harmless else f" with `{field}`")
+    current = next(period for period in reversed(listing.periods) if period.start_ms <= now_ms)
+    deadline_ms = now_ms + profile.settings.total_timeout_s * 1000
+    coming = [period for period in listing.periods if now_ms < period.start_ms <= deadline_ms and period.standard]
+    prices = _period_prices(profile, current)
+    if coming:
+        timeline = [(now_ms, prices), *((period.start_ms, _period_prices(profile, period)) for period in coming)]
+        dearest = max(timeline, key=lambda entry: worst_case_micros(entry[1], 1_000_000, 1_000_000))
+        if dearest[1] is not prices:
+            return msgspec.structs.replace(prices, rise=dearest)
+    return prices
+
+
+def _fields(body: dict[str, Any]) -> Iterator[tuple[str, object]]:
+    for key, value in body.items():
+        yield key, value
+        if isinstance(value, dict):
+            yield from ((f"{key}.{inner}", each) for inner, each in value.items())
+
+
+def _period_prices(profile: Profile, period: _Period) -> Prices:
+    if period.standard is None:
         raise _unknown(profile)
-    tiers = tuple((start, _rates(profile, *columns)) for start, columns in period.tiers)
-    return Prices(_rates(profile, *period.base), tiers, math.ceil(period.per_thousand_requests * 1000))
+    if (prices := _card_prices(profile, period.standard)) == FREE:
+        return FREE
+    return msgspec.structs.replace(
+        prices,
+        service_tiers=tuple((name, _card_prices(profile, card)) for name, card in period.service_tiers.items()),
+        regions=tuple(profile.preset.region_surcharges.items()),
+    )
+
+
+def _card_prices(profile: Profile, card: _Card) -> Prices:
+    tiers = tuple((start, _rates(profile, *columns)) for start, columns in card.tiers)
+    prices = Prices(_rates(profile, *card.base), tiers, math.ceil(card.per_thousand_requests * 1000))
+    for pattern, factor in profile.preset.host_surcharges.items():
+        if fnmatch(urlsplit(profile.base_url).hostname or "", pattern):
+            return prices.times(factor)
+    return prices
 
 
 def _rates(

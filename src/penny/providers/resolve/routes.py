@@ -1,12 +1,11 @@
 """Resolves a profile into the prices and bounds of a turn on it."""
 
 from contextlib import suppress
-from fnmatch import fnmatch
 from typing import NamedTuple
 
 from penny.budget.pricing import FREE, Prices
 from penny.config.loader import Profile
-from penny.config.presets import SMALL_OUTPUT_CAPS
+from penny.config.presets import ALWAYS_REASONING, is_among, skips_reasoning
 from penny.errors import PennyError, Reason
 from penny.limits import MAX_TEXT_CHARS
 from penny.providers.resolve.prices import PriceTable, listed_prices, own_prices
@@ -14,6 +13,8 @@ from penny.providers.resolve.prices import PriceTable, listed_prices, own_prices
 # For a model whose window is not known.
 DEFAULT_CONTEXT_CHARS = 100_000
 DEFAULT_OUTPUT_TOKENS = 8192
+# For a model that always reasons, which could spend a smaller cap before it begins to answer.
+REASONING_OUTPUT_TOKENS = 25_000
 # Generous for English and code. A denser latest turn is refused by the provider, never cut.
 _CHARS_PER_TOKEN = 3
 # What a server that cuts prompts is taken to have room for: three quarters of its smallest default window.
@@ -55,7 +56,7 @@ async def resolve_route(profile: Profile, default_window: int | None, table: Pri
         with suppress(PennyError):  # A profile's own prices are the way round a table that cannot be read.
             listing = await table.listing(profile, now_ms)
     listed_window = listing.context_window if listing else None
-    cap = settings.max_output_tokens or _default_cap(settings.model, window or listed_window)
+    cap = settings.max_output_tokens or _default_cap(profile, window or listed_window)
     if window and cap >= window:
         raise PennyError(
             Reason.CONFIG_INVALID,
@@ -68,11 +69,12 @@ async def resolve_route(profile: Profile, default_window: int | None, table: Pri
     chars = settings.max_context_chars or DEFAULT_CONTEXT_CHARS
     if known_window and known_window > cap and (window or not settings.max_context_chars):
         chars = min(settings.max_context_chars or MAX_TEXT_CHARS, (known_window - cap) * _CHARS_PER_TOKEN)
-    if settings.max_reasoning_tokens is not None:
+    if settings.max_reasoning_tokens is not None and not skips_reasoning(settings):
         billable = cap + settings.max_reasoning_tokens
     else:
-        billable = _whole_window(profile, known_window) if uncapped else cap
-    return Route(profile, prices, chars, cap, billable, window, listed_window or 0)
+        billable = _whole_window(profile, known_window) if uncapped and prices != FREE else cap
+    least = DEFAULT_OUTPUT_TOKENS if cap > DEFAULT_OUTPUT_TOKENS and not settings.max_output_tokens else 0
+    return Route(profile, prices, chars, cap, billable, window, listed_window or 0, least)
 
 
 def cuts_prompts(profile: Profile) -> bool:
@@ -81,9 +83,10 @@ def cuts_prompts(profile: Profile) -> bool:
     return profile.preset.name == "lmstudio" or (is_ollama and profile.settings.protocol != "ollama")
 
 
-def _default_cap(model: str, window: int | None) -> int:
-    caps = [cap for pattern, cap in SMALL_OUTPUT_CAPS.items() if fnmatch(model, pattern)]
-    return min(DEFAULT_OUTPUT_TOKENS, *caps, window // 4 if window else DEFAULT_OUTPUT_TOKENS)
+def _default_cap(profile: Profile, window: int | None) -> int:
+    always_reasons = profile.caps_reasoning and is_among(profile.settings.model, ALWAYS_REASONING)
+    wanted = REASONING_OUTPUT_TOKENS if always_reasons else DEFAULT_OUTPUT_TOKENS
+    return min(wanted, profile.preset.largest_default_cap or wanted, window // 4 if window else wanted)
 
 
 def _whole_window(profile: Profile, window: int | None) -> int:
