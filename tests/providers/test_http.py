@@ -10,7 +10,7 @@ import pytest
 import trustme
 import uvloop
 
-from penny.providers.http.connections import Connections
+from penny.providers.http.connections import Connections, proxy_for
 from penny.providers.http.network import Stream
 
 OK = b"HTTP/1.1 200 OK\r\n"
@@ -227,3 +227,21 @@ def test_a_proxy_that_refuses_is_blamed_and_hung_up_on(scheme, tls, monkeypatch)
             await hung_up.wait()
 
     uvloop.run(scenario())
+
+
+@pytest.mark.parametrize(
+    ("no_proxy", "host", "is_direct"),
+    [
+        ("192.0.2.0/24", "192.0.2.7:8080", True),
+        ("example.invalid, junk/99 192.0.2.9/24", "192.0.2.7", True),
+        ("192.0.2.0/25", "192.0.2.200", False),
+        ("192.0.2.0/24", "192.0.2.7.example.invalid", False),
+        ("2001:db8::/32", "[2001:db8::1]:8080", True),
+        ("2001:db8::1", "[2001:db8::1]", True),
+        ("2001:db8::/32", "192.0.2.7", False),
+    ],
+)
+def test_no_proxy_takes_ranges_of_addresses(monkeypatch, no_proxy, host, is_direct):
+    monkeypatch.setenv("http_proxy", "http://127.0.0.1:1")
+    monkeypatch.setenv("no_proxy", no_proxy)
+    assert (proxy_for(httpx.URL(f"http://{host}")) is None) == is_direct

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from tests.support.provider import DONE, HANG_UP, Gate, Reply, answer, chunk, event, usage
+from tests.support.provider import DONE, HANG_UP, Gate, Reply, answer, chunk, event, json_reply, usage
 
 STOP = chunk(finish="stop")
 OK = ("COMPLETED", "")
@@ -141,3 +141,23 @@ def test_a_finished_answer_is_packed(penny, provider):
     assert penny.sql("SELECT count(*) FROM deltas") == [(0,)]
     assert penny.sql("SELECT text FROM parts WHERE step = 1") == [(turn.text,)]
     assert penny.sql("SELECT length(cuts) FROM steps")[0][0] <= 3 * len(turn.events)
+
+
+@pytest.mark.parametrize("word", ["eos", "eos_token", "stop_sequence", "end_turn", "STOP", "COMPLETE"])
+def test_other_servers_words_for_a_normal_end_complete(shared, word):
+    shared.provider.script(answer("a", finish=word))
+    assert shared.ask().ending == OK
+
+
+def test_a_whole_reply_is_answered_and_settled(shared):
+    choices = [{"message": {"content": "a"}, "finish_reason": "stop"}]
+    shared.provider.script(json_reply({"choices": choices, "usage": {"prompt_tokens": 10, "completion_tokens": 5}}))
+    turn = shared.ask()
+    assert turn.text == "a"
+    assert turn.cost == 20
+
+
+def test_a_stream_that_repeats_its_answer_as_a_message_gives_it_once(shared):
+    last = event({"choices": [{"delta": {"content": "b"}, "message": {"content": "ab"}, "finish_reason": "stop"}]})
+    shared.provider.script(Reply([chunk("a"), last, DONE]))
+    assert shared.ask().text == "ab"

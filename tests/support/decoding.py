@@ -22,6 +22,7 @@ def call_for(protocol):
 class _Canned(httpx.AsyncByteStream):
     def __init__(self, status, headers, chunks):
         self.status, self.headers, self.chunks = status, headers, chunks
+        self.rejected_fields = {}
 
     async def __aiter__(self):
         for chunk in self.chunks:
@@ -32,10 +33,14 @@ class _Canned(httpx.AsyncByteStream):
         yield httpx.Response(self.status, headers=self.headers, stream=self)
 
 
+async def generate(call, chunks, headers, status=200):
+    generation = Generation(call, lambda delta: delta.text.encode())
+    return await generation.run(_Canned(status, headers, chunks)), generation
+
+
 async def decode(call, chunks, headers, status=200):
     """The state, the reason, the text and the token counts."""
-    generation = Generation(call, lambda delta: delta.text.encode())
-    ending = await generation.run(_Canned(status, headers, chunks))
+    ending, generation = await generate(call, chunks, headers, status)
     usage = generation.decoder.usage
     counts = usage and (usage.input_tokens, usage.cached_input_tokens, usage.output_tokens)
     return ending.state.name, ending.reason, generation.answer.text, counts

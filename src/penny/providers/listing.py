@@ -1,6 +1,9 @@
 """Asks a provider which models it has."""
 
 import asyncio
+import re
+from datetime import UTC, datetime
+from typing import Any
 from urllib.parse import urlencode
 
 import httpx
@@ -16,12 +19,25 @@ from penny.providers.http.requests import WIRES, build_request
 
 _TIMEOUT_S = 30
 _MAX_PAGES = 20
+# Most lists do not say what a model is for, so its name has to. On other servers the owner chooses the names.
+_NOT_FOR_CHAT = re.compile(r"embed|rerank|whisper", re.I)
+_HOSTED_NOT_FOR_CHAT = re.compile(
+    r"\b(tts|transcribe|realtime|audio|live|orpheus|image|imagine|dall-e|sora|moderation|babbage|davinci)\b", re.I
+)
 
 
 class _Model(Struct, rename={"methods": "supportedGenerationMethods"}):
     id: str = ""
-    name: str = ""
-    methods: list[str] | None = None
+    name: str | None = None
+    methods: list[str] | None = None  # Gemini
+    # Servers give these names to things of many shapes.
+    shutdown_date: Any = None  # OpenAI
+    capabilities: Any = None  # Mistral
+    architecture: Any = None  # OpenRouter
+
+    @property
+    def title(self) -> str:
+        return self.id or (self.name or "").removeprefix("models/")
 
 
 class _Page(Struct, rename={"next_token": "nextPageToken"}):
@@ -39,14 +55,26 @@ async def list_models(connections: Connections, profile: Profile, key: str) -> l
     names: set[str] = set()
     for _ in range(_MAX_PAGES):
         page = await _fetch(connections, profile, key, path)
-        for model in page.data or page.models or ():
-            if model.methods is None or "generateContent" in model.methods:
-                names.add(model.id or model.name.removeprefix("models/"))
+        names.update(model.title for model in page.data or page.models or () if _can_chat(model, profile))
         if not (page.next_token or page.has_more):
             break
         cursor = {"pageToken": page.next_token} if page.next_token else {"after_id": page.last_id}
         path = f"{first_path}{'&' if '?' in first_path else '?'}{urlencode(cursor)}"
     return sorted(filter(None, names))
+
+
+def _can_chat(model: _Model, profile: Profile) -> bool:
+    if isinstance(model.shutdown_date, str) and "" < model.shutdown_date < datetime.now(UTC).date().isoformat():
+        return False
+    if model.methods is not None and "generateContent" not in model.methods:
+        return False
+    match model.capabilities, model.architecture:
+        case ({"completion_chat": bool(can_chat)}, _):
+            return can_chat
+        case (_, {"output_modalities": list(kinds)}) if "text" not in kinds:
+            return False
+    is_hosted = profile.preset.name and not profile.preset.is_local
+    return not (_NOT_FOR_CHAT.search(model.title) or (is_hosted and _HOSTED_NOT_FOR_CHAT.search(model.title)))
 
 
 async def _fetch(connections: Connections, profile: Profile, key: str, path: str) -> _Page:

@@ -4,12 +4,14 @@ httpcore's pool only makes connections here. As a pool it is quadratic in its si
 has just handed out.
 """
 
+import re
 import ssl
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterable, AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import cached_property
+from ipaddress import ip_address, ip_network
 from pathlib import Path
 from typing import NamedTuple
 from urllib.request import getproxies, proxy_bypass
@@ -53,6 +55,8 @@ class _Response(httpx.Response):
 class Connections:
     def __init__(self) -> None:
         self._idle: dict[object, list[_Connection]] = defaultdict(list)
+        # By origin and model, the optional fields that a server has taken a request only without.
+        self.rejected_fields: dict[tuple[str, str], frozenset[str]] = {}
 
     @asynccontextmanager
     async def send(self, request: httpx.Request, unix_socket: Path | None = None) -> AsyncIterator[httpx.Response]:
@@ -89,7 +93,7 @@ class Connections:
     def _connection(self, url: httpx.URL, unix_socket: Path | None) -> _Connection:
         """It connects with its first request."""
         stream, tls = Stream(), self._trusted if url.scheme == "https" else None
-        if unix_socket or not (proxy := _proxy_for(url)):
+        if unix_socket or not (proxy := proxy_for(url)):
             return _Connection(DirectConnection(stream, tls, unix_socket), stream)
         pool = httpcore.AsyncConnectionPool(
             tls, httpcore.Proxy(_core_url(proxy.url), proxy.raw_auth), network_backend=Network(stream)
@@ -134,10 +138,21 @@ def _as_httpx_errors() -> Iterator[None]:
         raise httpx.NetworkError(str(error)) from error
 
 
-def _proxy_for(url: httpx.URL) -> httpx.Proxy | None:
+def _is_in_ranges(host: str, no_proxy: str) -> bool:
+    """As in curl, only a host that is written as an address can be in a range. A name is not looked up."""
+    for entry in re.split(r"[,\s]+", no_proxy):
+        with suppress(ValueError):
+            if ip_address(host) in ip_network(entry, strict=False):
+                return True
+    return False
+
+
+def proxy_for(url: httpx.URL) -> httpx.Proxy | None:
     if is_loopback(url.host) or proxy_bypass(url.netloc.decode()):
         return None
     proxies = getproxies()
+    if _is_in_ranges(url.host, proxies.get("no", "")):
+        return None
     proxy = proxies.get(url.scheme) or proxies.get("all")
     try:
         return httpx.Proxy(proxy if "://" in proxy else f"http://{proxy}") if proxy else None

@@ -8,6 +8,7 @@ import msgspec
 
 from penny import __version__
 from penny.config.loader import Profile
+from penny.providers.http.optional_fields import without
 from penny.providers.wire import anthropic, gemini, ollama, openai_chat, openai_responses
 from penny.providers.wire.decoding import Call, Json, Wire
 
@@ -34,10 +35,12 @@ class Body(httpx.AsyncByteStream):
         yield self.content
 
 
-def generation_request(call: Call) -> tuple[httpx.Request, Body]:
+def generation_request(call: Call, rejected: frozenset[str] = frozenset()) -> tuple[httpx.Request, Body]:
+    """`rejected` names the optional fields that the server does not take."""
     profile = call.route.profile
     path, fields = WIRES[profile.settings.protocol].request(call)
-    body = Body(msgspec.json.encode(_merged(_merged(profile.preset.body, fields), profile.settings.extra_body)))
+    fields = without(_merged(profile.preset.body, fields), rejected, profile.settings)
+    body = Body(msgspec.json.encode(_merged(fields, profile.settings.extra_body)))
     return build_request(profile, call.api_key, path, body), body
 
 

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Callable
 
+from penny.config.loader import Profile
 from penny.limits import MAX_REASONING_CHARS
 from penny.model.events import Ending, failed
 from penny.model.parts import Part, Reasoning, Text
+from penny.providers.wire.think_tags import ThinkTags
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_THINK_OPEN, _THINK_CLOSE = "<think>", "</think>"
 
 
 class Ended(Exception):
@@ -17,16 +18,15 @@ class Ended(Exception):
 
 
 class Answer:
-    def __init__(self, max_chars: int, deliver: Callable[[Part], None], *, has_think_tags: bool) -> None:
+    def __init__(
+        self, profile: Profile, deliver: Callable[[Part], None], *, has_think_tags: bool, wants_json: bool
+    ) -> None:
         self._deliver = deliver
-        self._limits = {Text: max_chars, Reasoning: MAX_REASONING_CHARS}
+        self._limits = {Text: profile.settings.max_output_chars, Reasoning: MAX_REASONING_CHARS}
         self._sizes = {Text: 0, Reasoning: 0}
         self._half_characters = {Text: "", Reasoning: ""}
         self._pieces: list[str] = []
-        # Some servers leave reasoning in the answer, as an opening <think> block.
-        self._awaited_tag = _THINK_OPEN if has_think_tags else ""
-        self._undecided = ""
-        self._trim_start = False
+        self._tags = ThinkTags(profile, wants_json, self._add) if has_think_tags else None
         # Everything the provider has sent, for telling progress from keep-alives.
         self.chars = 0
 
@@ -36,45 +36,29 @@ class Answer:
 
     def add_output(self, text: str) -> None:
         self.chars += len(text)
-        if self._awaited_tag:
-            text = self._past_think_block(self._undecided + text)
-        if self._trim_start:
-            text = text.lstrip("\n")
-            self._trim_start = not text
-        self._add(Text, text)
+        if self._tags:
+            self._tags.feed(text)
+        else:
+            self._add(Text, text)
 
     def add_reasoning(self, text: str) -> None:
         self.chars += len(text)
+        if text and self._tags:
+            self._tags.note_reasoning_apart()
         self._add(Reasoning, text)
 
-    def flush(self) -> None:
+    def flush(self, *, is_whole: bool) -> None:
         """Nothing more will come: let go of what was held back to see what followed it."""
-        undecided, self._undecided = self._undecided, ""
-        self._add(Reasoning if self._awaited_tag == _THINK_CLOSE else Text, undecided)
+        if self._tags:
+            self._tags.flush(is_whole=is_whole)
         for kind in (Reasoning, Text):
             if self._half_characters[kind]:
                 self._half_characters[kind] = ""
                 self._add(kind, "\ufffd")
 
-    def _past_think_block(self, text: str) -> str:
-        self._undecided = ""
-        if self._awaited_tag == _THINK_OPEN:
-            if _THINK_OPEN.startswith(text):
-                self._undecided = text
-                return ""
-            if not text.startswith(_THINK_OPEN):
-                self._awaited_tag = ""
-                return text
-            self._awaited_tag, text = _THINK_CLOSE, text.removeprefix(_THINK_OPEN)
-        thought, closed, rest = text.partition(_THINK_CLOSE)
-        if closed:
-            self._awaited_tag, self._trim_start = "", True
-        elif (start := thought.rfind("<")) >= 0 and _THINK_CLOSE.startswith(thought[start:]):
-            thought, self._undecided = thought[:start], thought[start:]
-        self._add(Reasoning, thought)
-        return rest
-
     def _add(self, kind: type[Part], text: str) -> None:
+        if not text:
+            return
         text = self._half_characters[kind] + text
         if not text.isascii() and _SURROGATE.search(text):
             whole = len(text) - ("\ud800" <= text[-1] <= "\udbff")

@@ -6,17 +6,21 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from penny.model.events import COMPLETED
+from penny.model.events import failed
 from penny.providers.wire.builders import messages_request
 from penny.providers.wire.decoding import (
-    AT_TOKEN_CAP,
+    COMMON_ENDINGS,
     FILTERED,
     TOOL_CALL,
     Decoder,
     Wire,
+    parse,
     parse_event,
     present,
 )
+
+# By preset, the categories in which a refusal before any output is not charged for. None is no named category.
+_FREE_REFUSALS = {"anthropic": ("cyber", "cryptanalysis", "general_harms", None)}
 
 
 class _OutputDetails(Struct):
@@ -38,6 +42,11 @@ class _Message(Struct):
     usage: _Usage | None = None
 
 
+class _StopDetails(Struct):
+    category: str | None = None
+    explanation: str | None = None
+
+
 class _Content(Struct):
     """The start of a block, a delta to one, or a delta to the message."""
 
@@ -45,6 +54,7 @@ class _Content(Struct):
     text: str | None = None
     thinking: str | None = None
     stop_reason: str | None = None
+    stop_details: _StopDetails | None = None
 
 
 class _Event(Struct):
@@ -56,19 +66,21 @@ class _Event(Struct):
     error: Any = None
 
 
+class _WholeReply(_Content):
+    content: list[_Content] | None = None
+    usage: _Usage | None = None
+
+
 _EVENT = msgspec.json.Decoder(_Event)
+_WHOLE_REPLY = msgspec.json.Decoder(_WholeReply)
 _KNOWN = re.compile(r"|error|message_(start|delta|stop)|content_block_(start|delta)")
 
 
 class MessagesDecoder(Decoder):
-    endings = {  # noqa: RUF012
-        "end_turn": COMPLETED,
-        "stop_sequence": COMPLETED,
-        "max_tokens": AT_TOKEN_CAP,
-        "model_context_window_exceeded": AT_TOKEN_CAP,
-        "tool_use": TOOL_CALL,
-        "refusal": FILTERED,
+    endings = COMMON_ENDINGS | {
+        "schema_enforcement_failed": failed("SCHEMA_MISMATCH", "the provider could not hold the answer to the schema")
     }
+    _has_blocks = False
     _counts = _Usage()
 
     def feed(self, payload: bytes) -> None:
@@ -78,23 +90,43 @@ class MessagesDecoder(Decoder):
         content = event.delta or event.content_block or _Content()
         match event.type:
             case "content_block_delta" | "content_block_start":
-                self.answer.add_reasoning(content.thinking or "")
-                self.answer.add_output(content.text or "")
-                if content.type == "tool_use":
-                    self.end(TOOL_CALL)
+                self._read_block(content)
             case "message_start" if isinstance(event.message, _Message) and event.message.usage:
                 # Its output count is only the start of the answer.
                 self._counts = msgspec.structs.replace(event.message.usage, output_tokens=None)
             case "message_delta":
                 later = present(**msgspec.structs.asdict(event.usage or _Usage()))
                 self._counts = msgspec.structs.replace(self._counts, **later)
-                if content.stop_reason:
-                    self.finish(content.stop_reason)
-                    self._report(self._counts)
+                self._read_stop(content)
             case "message_stop":
                 self.is_done = True
+            case "message":
+                reply = parse(payload, _WHOLE_REPLY)
+                for block in reply.content or ():
+                    self._read_block(block)
+                self._counts, self.is_done = reply.usage or _Usage(), True
+                self._read_stop(reply)
             case kind if kind == "error" or event.error:
                 self.fail(event.error or event.message or "no reason given")
+
+    def _read_block(self, block: _Content) -> None:
+        self._has_blocks = True
+        self.answer.add_reasoning(block.thinking or "")
+        self.answer.add_output(block.text or "")
+        if block.type == "tool_use":
+            self.end(TOOL_CALL)
+
+    def _read_stop(self, stop: _Content) -> None:
+        if stop.stop_reason == "refusal" and (details := stop.stop_details):
+            category = f" ({details.category})" if details.category else ""
+            explanation = f": {details.explanation}" if details.explanation else ""
+            self.end(failed(FILTERED.reason, f"{FILTERED.message}{category}{explanation}"))
+            is_before_output = not self._has_blocks and self._counts.output_tokens == 0
+            free = _FREE_REFUSALS.get(self.call.route.profile.preset.name, ())
+            self.is_free = is_before_output and details.category in free
+        if stop.stop_reason:
+            self.finish(stop.stop_reason)
+            self._report(self._counts)
 
     def _report(self, counts: _Usage) -> None:
         # Fast mode is priced as a tier, but has a field of its own.

@@ -15,7 +15,7 @@ from penny.model.parts import Message, Role
 from penny.money import MICROS_PER_DOLLAR
 from penny.providers.resolve.routes import Route
 from penny.providers.wire.answer import Answer
-from penny.providers.wire.framing import JsonLines, MalformedStream, ServerSentEvents
+from penny.providers.wire.framing import MalformedStream
 
 Json = dict[str, Any]
 
@@ -26,6 +26,16 @@ MAX_BELIEVABLE_DOLLARS = 100_000
 AT_TOKEN_CAP = Ending(State.TRUNCATED, "TOKEN_CAP", "the answer reached max_output_tokens or filled the model's window")
 FILTERED = failed("FILTERED", "the provider refused or filtered the answer")
 TOOL_CALL = failed("TOOL_CALL", "the model asked for a tool, and Penny has none")
+# Servers that imitate a protocol often keep their own engine's word, or borrow another protocol's.
+COMMON_ENDINGS = {
+    **dict.fromkeys(("stop", "end_turn", "stop_sequence", "eos", "eos_token", "complete", "completed"), COMPLETED),
+    **dict.fromkeys(("length", "max_tokens", "model_length", "model_context_window_exceeded"), AT_TOKEN_CAP),
+    **dict.fromkeys(("content_filter", "refusal"), FILTERED),
+    **dict.fromkeys(("tool_calls", "function_call", "tool_use"), TOOL_CALL),
+    "error": failed("PROVIDER_ERROR", "the provider ended the answer with an error, and gave no reason"),
+}
+# The presets whose documents say that an answer which ends in an error is not charged for.
+_ERRORS_ARE_FREE = ("openrouter",)
 
 _T = TypeVar("_T")
 
@@ -55,8 +65,7 @@ class Call(NamedTuple):
 class Decoder(ABC):
     """Reads one response's payloads into `answer`, and notes how it ended."""
 
-    framing: ClassVar[type[JsonLines]] = ServerSentEvents
-    # The provider's finish reasons. Any other is a failure.
+    # The provider's finish reasons, in lower case. Any other is a failure.
     endings: ClassVar[Mapping[str, Ending]]
 
     def __init__(self, call: Call, answer: Answer) -> None:
@@ -70,6 +79,10 @@ class Decoder(ABC):
         self.reported_micros: int | None = None
         # The service tier and the region that the response names, in the provider's own words.
         self.tier = self.region = ""
+        # The provider's documents say that an ending like this one is not charged for, whatever `usage` says.
+        self.is_free = False
+        # What the provider sent in place of the rest of the answer.
+        self.error: object = None
 
     @abstractmethod
     def feed(self, payload: bytes) -> None: ...
@@ -78,7 +91,7 @@ class Decoder(ABC):
         """The body ended cleanly."""
 
     def finish(self, reason: str | None) -> None:
-        ending = self.endings.get(reason or "")
+        ending = self.endings.get((reason or "").lower())
         self.end(ending or failed("UNEXPECTED_FINISH", f"the provider ended the answer with reason {reason!r}"))
 
     def end(self, ending: Ending) -> None:
@@ -88,7 +101,13 @@ class Decoder(ABC):
 
     def fail(self, error: object) -> None:
         self.ending = failed("PROVIDER_ERROR", f"the provider reported an error: {describe_error(error)}")
-        self.is_done = True
+        self.error, self.is_done = error, True
+
+    def waive_failed_answer(self) -> None:
+        """Searches and the like are charged for even so."""
+        profile = self.call.route.profile
+        has_extras = "plugins" in profile.settings.extra_body or ":online" in profile.settings.model
+        self.is_free = profile.preset.name in _ERRORS_ARE_FREE and not has_extras and self.reported_micros is None
 
     def report_usage(self, total_in: int, total_out: int, cached: int = 0, written: int = 0, thought: int = 0) -> None:
         in_range = all(0 <= n <= MAX_BELIEVABLE_TOKENS for n in (total_in, total_out, cached, written, thought))
@@ -166,11 +185,13 @@ def describe_error(error: object) -> str:
         return str(error)
     if error.get("error"):
         return describe_error(error["error"])
-    code = next(
-        (error[key] for key in ("status", "code", "type") if isinstance(error.get(key), str)),
-        error.get("code"),
-    )
+    # OpenRouter's own message can be generic, with the cause beside it.
+    metadata = error["metadata"] if isinstance(error.get("metadata"), dict) else {}
+    codes = (metadata.get("error_type"), *map(error.get, ("error_type", "status", "code", "type")))
+    code = next((code for code in codes if isinstance(code, str)), error.get("code"))
     message = error.get("message") or error.get("detail") or "no reason given"
+    if cause := metadata.get("raw") or metadata.get("reasons"):
+        message = f"{message}: {', '.join(map(str, cause)) if isinstance(cause, list) else cause}"
     return f"{message} ({code})" if code else str(message)
 
 

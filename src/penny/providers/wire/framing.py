@@ -4,9 +4,15 @@ This works on bytes: text-level line splitters also break at U+2028, which is le
 """
 
 import codecs
+import re
 from collections.abc import Iterator
 
 from penny.limits import MAX_PROVIDER_FRAME_BYTES
+
+_EVENT_STREAM = "text/event-stream"
+_STREAM_TYPES = (_EVENT_STREAM, "application/x-ndjson", "application/jsonl")
+_EVENT_STARTS = (b"data:", b"event:", b"error:", b"id:", b"retry:", b":")
+_TELLING_BYTES = max(map(len, _EVENT_STARTS))
 
 
 class MalformedStream(Exception):
@@ -16,12 +22,9 @@ class MalformedStream(Exception):
 class JsonLines:
     """One payload a line."""
 
-    content_types: tuple[str, ...] = ("application/x-ndjson", "application/jsonl")
-
     def __init__(self) -> None:
         self._partial = bytearray()
         self._after_cr = False
-        self._at_start = True
 
     def feed(self, chunk: bytes) -> Iterator[bytes]:
         return filter(bytes.strip, self._lines(chunk))
@@ -41,15 +44,11 @@ class JsonLines:
             self._partial.clear()
         self._partial += rest
         _check_size(len(self._partial))
-        if self._at_start and lines:
-            lines[0], self._at_start = lines[0].removeprefix(codecs.BOM_UTF8), False
         return lines
 
 
 class ServerSentEvents(JsonLines):
     """The data of each event, and also errors that servers send outside the standard."""
-
-    content_types = ("text/event-stream",)
 
     def __init__(self) -> None:
         super().__init__()
@@ -78,6 +77,62 @@ class ServerSentEvents(JsonLines):
             self._data.append(line)
             self._size += len(line) + 8  # Empty lines take memory too.
             _check_size(self._size)
+
+
+class JsonDocuments(JsonLines):
+    """One payload a line, unless the first line is not a whole object. The body is then one payload."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._is_line_by_line = False
+        self._document = bytearray()
+
+    def feed(self, chunk: bytes) -> Iterator[bytes]:
+        for line in super().feed(chunk):
+            if self._is_line_by_line or (not self._document and line[:1] == b"{" and line.rstrip()[-1:] == b"}"):
+                self._is_line_by_line = True
+                yield line
+            else:
+                self._document += line + b"\n"
+                _check_size(len(self._document))
+
+    def close(self) -> Iterator[bytes]:
+        yield from super().close()
+        if self._document:
+            yield bytes(self._document)
+
+
+class Framing:
+    """Goes by how the body starts, since servers mislabel streams, and some answer with one whole reply."""
+
+    def __init__(self, content_type: str) -> None:
+        self._content_type = content_type.partition(";")[0].strip().lower()
+        self._start = b""
+        self._splitter: JsonLines | None = None
+
+    @property
+    def is_labelled_as_stream(self) -> bool:
+        return self._content_type in _STREAM_TYPES
+
+    def feed(self, chunk: bytes) -> Iterator[bytes]:
+        if self._splitter is None:
+            chunk = self._start = (self._start + chunk).removeprefix(codecs.BOM_UTF8).lstrip()
+            if len(chunk) < _TELLING_BYTES:
+                return iter(())
+            if chunk.startswith((b"{", b"[")):
+                self._splitter = JsonDocuments()
+            elif chunk.startswith(_EVENT_STARTS) or self._content_type == _EVENT_STREAM:
+                self._splitter = ServerSentEvents()
+            else:
+                raise self.not_an_answer()
+        return self._splitter.feed(chunk)
+
+    def close(self) -> Iterator[bytes]:
+        return self._splitter.close() if self._splitter else iter(())
+
+    def not_an_answer(self) -> MalformedStream:
+        named = self._content_type if re.fullmatch(r"[a-z]+/[a-z.+-]{1,40}", self._content_type) else "unknown"
+        return MalformedStream(f"its type is {named}, and it holds no answer. Check base_url and protocol")
 
 
 def _check_size(size: int) -> None:

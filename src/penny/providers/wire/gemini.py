@@ -16,7 +16,13 @@ from penny.providers.wire.decoding import (
     parse,
 )
 
-_FILTERS = "SAFETY RECITATION LANGUAGE BLOCKLIST PROHIBITED_CONTENT SPII MODEL_ARMOR ESCALATION".split()
+_FILTERS = (
+    "SAFETY RECITATION LANGUAGE BLOCKLIST PROHIBITED_CONTENT SPII MODEL_ARMOR ESCALATION PUP_LIMITED_DISABLED "
+    "IMAGE_SAFETY IMAGE_PROHIBITED_CONTENT IMAGE_RECITATION"
+).split()
+_AT_REQUEST_LIMIT = msgspec.structs.replace(
+    AT_TOKEN_CAP, message="the answer reached the most tokens that the provider gives for one request"
+)
 
 
 class _Part(Struct, rename="camel"):
@@ -56,19 +62,25 @@ class _Chunk(Struct, rename="camel"):
     error: Any = None
 
 
-_CHUNK = msgspec.json.Decoder(_Chunk)
+# Behind a gateway that drops `alt=sse`, the chunks come as one array.
+_CHUNKS: msgspec.json.Decoder[_Chunk | list[_Chunk]] = msgspec.json.Decoder(_Chunk | list[_Chunk])
 
 
 class GeminiDecoder(Decoder):
-    endings = {"STOP": COMPLETED, "MAX_TOKENS": AT_TOKEN_CAP} | {
-        name: failed(FILTERED.reason, f"{FILTERED.message} ({name})") for name in _FILTERS
+    endings = {"stop": COMPLETED, "max_tokens": AT_TOKEN_CAP, "continuation": _AT_REQUEST_LIMIT} | {
+        name.lower(): failed(FILTERED.reason, f"{FILTERED.message} ({name})") for name in _FILTERS
     }
     # Proxies can send STOP early, so only a reason with no text after it counts.
     _is_finished = False
     _counts: _Usage | None = None
 
     def feed(self, payload: bytes) -> None:
-        chunk = parse(payload, _CHUNK)
+        parsed = parse(payload, _CHUNKS)
+        for chunk in parsed if isinstance(parsed, list) else (parsed,):
+            if not self.is_done:
+                self._read_chunk(chunk)
+
+    def _read_chunk(self, chunk: _Chunk) -> None:
         if chunk.error:
             self.fail(chunk.error)
             return

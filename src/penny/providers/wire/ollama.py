@@ -5,10 +5,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from penny.model.events import COMPLETED
 from penny.providers.wire.builders import ollama_request
-from penny.providers.wire.decoding import AT_TOKEN_CAP, TOOL_CALL, Decoder, Wire, parse
-from penny.providers.wire.framing import JsonLines
+from penny.providers.wire.decoding import COMMON_ENDINGS, TOOL_CALL, Decoder, Wire, parse
 
 
 class _Message(Struct):
@@ -31,8 +29,7 @@ _LINE = msgspec.json.Decoder(_Line)
 
 
 class OllamaDecoder(Decoder):
-    framing = JsonLines
-    endings = {"stop": COMPLETED, "length": AT_TOKEN_CAP}  # noqa: RUF012
+    endings = COMMON_ENDINGS
 
     def feed(self, payload: bytes) -> None:
         line = parse(payload, _LINE)

@@ -8,13 +8,14 @@ from msgspec import Struct
 from penny.model.events import COMPLETED
 from penny.providers.wire.builders import chat_request
 from penny.providers.wire.decoding import (
-    AT_TOKEN_CAP,
+    COMMON_ENDINGS,
     FILTERED,
     TOOL_CALL,
     Decoder,
     Wire,
     parse,
 )
+from penny.providers.wire.framing import MalformedStream
 
 
 class _Part(Struct):
@@ -34,6 +35,8 @@ class _Delta(Struct):
 
 class _Choice(Struct):
     delta: _Delta | None = None
+    # In a whole reply. Some streams repeat the answer here.
+    message: _Delta | None = None
     finish_reason: str | None = None
     error: Any = None
 
@@ -71,54 +74,67 @@ class _Chunk(Struct):
 
 
 _CHUNK = msgspec.json.Decoder(_Chunk)
+_NO_CHOICE = _Choice()
 _TICKS_PER_DOLLAR = 10**10
 
 
 class ChatDecoder(Decoder):
-    endings = {  # noqa: RUF012
-        "stop": COMPLETED,
-        "length": AT_TOKEN_CAP,
-        "model_length": AT_TOKEN_CAP,
-        "content_filter": FILTERED,
-        "tool_calls": TOOL_CALL,
-        "function_call": TOOL_CALL,
-    }
+    endings = COMMON_ENDINGS
+    _is_whole_reply = False
     _has_finish_reason = False
     _latest_usage: _Usage | None = None
 
     def feed(self, payload: bytes) -> None:
         if payload.strip() == b"[DONE]":
-            # Servers also send this after an abort, so it proves nothing without a finish reason.
-            if self.ending is None and self.call.route.profile.settings.accept_missing_finish_reason:
-                self.end(COMPLETED)
-            if self.ending and self._latest_usage:
-                self._read_usage(self._latest_usage)
-            self.is_done = True
+            self._conclude()
             return
         chunk = parse(payload, _CHUNK)
         error, usage = chunk.error, chunk.usage
         if chunk.x_groq:
             error, usage = error or chunk.x_groq.error, usage or chunk.x_groq.usage
         self.tier = (usage and usage.service_tier) or chunk.service_tier or self.tier
-        if chunk.choices:
-            choice = chunk.choices[0]
-            error = error or choice.error
-            chars_before = self.answer.chars
-            if choice.delta:
-                self._read_delta(choice.delta)
-            if self.answer.chars > chars_before:  # Some servers send running counts, which do not cover this text.
-                self.usage = self.reported_micros = self._latest_usage = None
-            if choice.finish_reason:
-                self._has_finish_reason = True
-                self.finish(choice.finish_reason)
+        choice = chunk.choices[0] if chunk.choices else _NO_CHOICE
+        self._read_choice(choice)
         self._latest_usage = usage or self._latest_usage
         if usage and self._has_finish_reason:
             self._read_usage(usage)
-        if error:
+        if error := error or choice.error:
             self.fail(error)
+        ends_in_error = choice.finish_reason == "error" or (error and not self.answer.chars)
+        if ends_in_error or (usage and self.is_free):
+            self.waive_failed_answer()
+            # With the owner's own key, the upstream provider sends the bill.
+            self.is_free &= not (usage and (usage.is_byok or usage.cost))
 
     def close(self) -> None:
-        self.is_done = self._has_finish_reason
+        if self._is_whole_reply:
+            self._conclude()
+        else:
+            self.is_done = self._has_finish_reason
+
+    def _conclude(self) -> None:
+        # Servers also send [DONE] after an abort, so it proves nothing without a finish reason.
+        if self.ending is None and self.call.route.profile.settings.accept_missing_finish_reason:
+            self.end(COMPLETED)
+        if self.ending and self._latest_usage:
+            self._read_usage(self._latest_usage)
+        self.is_done = True
+
+    def _read_choice(self, choice: _Choice) -> None:
+        chars_before = self.answer.chars
+        if choice.delta:
+            self._read_delta(choice.delta)
+        if choice.message and (choice.finish_reason or not choice.delta):
+            if self._is_whole_reply:
+                raise MalformedStream("it holds more than one whole reply")
+            if not self.answer.chars:
+                self._is_whole_reply = True
+                self._read_delta(choice.message)
+        if self.answer.chars > chars_before:  # Some servers send running counts, which do not cover this text.
+            self.usage = self.reported_micros = self._latest_usage = None
+        if choice.finish_reason:
+            self._has_finish_reason = True
+            self.finish(choice.finish_reason)
 
     def _read_delta(self, delta: _Delta) -> None:
         if thought := delta.reasoning_content or delta.reasoning:

@@ -14,6 +14,7 @@ from penny.providers.wire.decoding import (
     TOOL_CALL,
     Decoder,
     Wire,
+    parse,
     parse_event,
 )
 from penny.providers.wire.openai_chat import TokenDetails
@@ -38,6 +39,7 @@ class _Response(Struct):
     usage: _Usage | None = None
     incomplete_details: _Incomplete | None = None
     error: Any = None
+    error_type: str | None = None  # OpenRouter
 
 
 class _Item(Struct):
@@ -45,8 +47,23 @@ class _Item(Struct):
     phase: str | None = None
 
 
+class _Text(Struct):
+    text: str | None = None
+    refusal: str | None = None
+
+
+class _WholeItem(_Item):
+    summary: list[_Text] | None = None
+    content: list[_Text] | None = None
+
+
+class _WholeReply(_Response):
+    output: list[_WholeItem] | None = None
+
+
 class _Event(Struct):
     type: str = ""
+    object: Any = None
     delta: str = ""
     item: _Item | None = None
     response: _Response | None = None
@@ -56,6 +73,7 @@ class _Event(Struct):
 
 
 _EVENT = msgspec.json.Decoder(_Event)
+_WHOLE_REPLY = msgspec.json.Decoder(_WholeReply)
 _KNOWN = re.compile(r"|error|response\.(completed|incomplete|failed|output_item.added|(\w+_text|refusal).delta)")
 
 
@@ -75,29 +93,54 @@ class ResponsesDecoder(Decoder):
             case "reasoning_summary_part.done":
                 self.answer.add_reasoning("\n\n")
             case "refusal.delta":
-                self.answer.add_output(event.delta)
-                self.end(FILTERED)
+                self._refuse(event.delta)
             case "output_item.added" if event.item:
-                self._is_commentary = event.item.phase == "commentary"
-                if event.item.type.endswith("_call"):
-                    self.end(TOOL_CALL)
+                self._begin_item(event.item)
             case "completed" | "incomplete" | "failed" as status:
                 self._conclude(status, event.response or _Response())
+            case "" if event.object == "response":
+                self._read_whole(parse(payload, _WHOLE_REPLY))
             case kind if kind == "error" or event.error:
                 self.fail(event.error or {"code": event.code, "message": event.message})
 
-    def _conclude(self, status: str, response: _Response) -> None:
+    def _begin_item(self, item: _Item) -> None:
+        self._is_commentary = item.phase == "commentary"
+        if item.type.endswith("_call"):
+            self.end(TOOL_CALL)
+
+    def _refuse(self, text: str) -> None:
+        self.answer.add_output(text)
+        self.end(FILTERED)
+
+    def _read_whole(self, reply: _WholeReply) -> None:
+        for item in reply.output or ():
+            self._begin_item(item)
+            is_answer = item.type == "message" and not self._is_commentary
+            for part in item.summary or ():
+                self.answer.add_reasoning(f"{part.text or ''}\n\n")
+            for part in item.content or ():
+                (self.answer.add_output if is_answer else self.answer.add_reasoning)(part.text or "")
+                if part.refusal:
+                    self._refuse(part.refusal)
+        self._conclude(reply.status, reply)
+
+    def _conclude(self, status: str | None, response: _Response) -> None:
         self.is_done = True
         # Earlier events only repeat the tier that was asked for.
         self.tier = response.service_tier or ""
         if response.usage:
             self._read_usage(response.usage)
         if "failed" in (status, response.status) or response.error:
-            self.fail(response.error or "no reason given")
+            error = response.error or "no reason given"
+            self.fail(error | {"error_type": response.error_type} if isinstance(error, dict) else error)
+            if not (response.usage and (response.usage.is_byok or response.usage.cost)):
+                self.waive_failed_answer()
         elif "incomplete" in (status, response.status):
             self.finish((response.incomplete_details or _Incomplete()).reason)
-        else:
+        elif status == "completed":
             self.end(AT_TOKEN_CAP if self._used_whole_cap() else COMPLETED)
+        else:
+            self.finish(status)
 
     def _used_whole_cap(self) -> bool:
         """llama.cpp and Ollama report an answer that they cut off as completed."""
