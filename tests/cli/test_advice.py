@@ -11,7 +11,7 @@ import pytest
 import penny as package
 from penny.cli.advice import ADVICE
 from penny.cli.commands import COMMANDS
-from penny.errors import Action
+from penny.errors import Remedy
 from tests.support.home import refusal
 from tests.support.provider import Gate, answer, http_error
 from tests.support.terminal import Terminal
@@ -36,7 +36,7 @@ def test_no_string_in_the_daemon_names_a_command_or_flag():
 
 
 def test_every_action_has_advice():
-    assert set(ADVICE) == set(get_args(Action)) - {""}
+    assert set(ADVICE) == set(get_args(Remedy)) - {""}
 
 
 @pytest.mark.parametrize("request_id", ["it's $HOME; ok", "-x"])
