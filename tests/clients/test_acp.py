@@ -144,3 +144,11 @@ def test_refusals_and_failures_are_readable(penny, provider, editor):
     penny.delete(session)
     assert "no conversation" in editor.ask(session, "hi")
     assert "no conversation" in editor.call("session/load", sessionId=session, **PLACE)
+
+
+def test_the_picker_holds_another_model_that_a_conversation_used(penny, editor):
+    penny.configure(preset="vllm", input_price=0, output_price=0)
+    session = penny.ask(profile="test:other").accepted.conversation
+    [picker] = editor.call("session/load", sessionId=session, **PLACE)["configOptions"]
+    assert picker["currentValue"] == "test:other"
+    assert "test:other" in [option["value"] for option in picker["options"]]

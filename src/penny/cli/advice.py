@@ -48,7 +48,7 @@ ADVICE = {
     "remove_pin": Advice("`penny unpin PIN` removes a pin.", "`/unpin PIN` removes a pin."),
     "replace_profile": Advice("--replace replaces it."),
     "replay": Advice("`penny replay {}` shows its answer."),
-    "resolve_holds": Advice("`penny budget resolve` closes the holds."),
+    "resolve_holds": Advice("`penny budget resolve --all --estimate` closes the holds at their estimates."),
     "restart_daemon": Advice(_RESTART),
     "restore": Advice("Use `penny restore FILE`."),
     "set_key": Advice(_SET_KEY, editor=_SET_KEY),
