@@ -78,6 +78,8 @@ _ROWS = (
     _Row(_GPT, r"gpt-5\.\d-pro", efforts=_levels("medium", "xhigh"), reasons_by_default=True),
     _Row(_GPT, r"gpt-[6-9]", efforts=_levels("low", "max")),
     _Row(_GPT, _GPT_6_WITH_OFF, efforts=_off_or_low_to("max")),
+    _Row("openrouter", r"gpt-(astra|sol|terra|luna)-latest", cache="latest", schemas="objects"),
+    _Row("openrouter", r"gpt-(astra|sol)-latest", efforts=_levels("low", "max")),
     # A model that has `max` on Responses may refuse it on Chat Completions.
     _Row("openai azure", r"gpt-[6-9]", protocol="openai", efforts=_levels("low", "xhigh")),
     _Row("openai azure", _GPT_6_WITH_OFF, protocol="openai", efforts=_off_or_low_to("xhigh")),
