@@ -264,7 +264,7 @@ def test_a_reported_cost_that_the_prices_missed_is_held_for_from_then_on(penny, 
 def test_an_overrun_past_per_turn_is_not_repeated(penny, provider):
     provider.script(reporting(cost=2.5))
     penny.ask()
-    assert "An earlier turn cost that much" in refusal(penny.ask).message
+    assert "an earlier turn overran" in refusal(penny.ask).message
 
 
 def test_a_free_profile_that_claims_absurd_costs_is_stopped_too(penny, provider):

@@ -6,7 +6,7 @@ from contextlib import closing
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from penny.context.assemble import Window, build_prompt
+from penny.context.assemble import Fixed, Window, build_prompt
 from penny.context.terms import MAX_QUERY_TERMS, recall_terms
 from penny.context.tokens import estimate_tokens
 from penny.errors import PennyError
@@ -53,11 +53,11 @@ def test_every_prompt_is_well_formed(exchanges, latest, system, pins, bound):
     with closing(sqlite3.connect(":memory:")) as db:
         past = stored(db, exchanges)
         try:
-            prompt = build_prompt(past, system, pins, latest, bound)
+            prompt = build_prompt(past, Fixed(system, pins, latest), bound, 2000)
         except PennyError:
             assert len(latest + system + "".join(pins)) + 100 * len(pins) > bound
             return
-        assert prompt == build_prompt(past, system, pins, latest, bound)
+        assert prompt == build_prompt(past, Fixed(system, pins, latest), bound, 2000)
     assert sum(len(message.text) for message in prompt.messages) == prompt.chars <= bound
     dialogue = prompt.messages[bool(system) :]
     assert [message.role for message in dialogue] == ["user", "assistant"] * (len(dialogue) // 2) + ["user"]
@@ -68,8 +68,8 @@ def test_every_prompt_is_well_formed(exchanges, latest, system, pins, bound):
 
 
 @settings(max_examples=300)
-@given(histories, questions, st.integers(1, 20_000), st.none() | st.integers(100, 8000))
-def test_what_fits_is_sent_and_history_never_overflows_a_window(exchanges, latest, spare_chars, tokens):
+@given(histories, questions, st.integers(1, 20_000), st.none() | st.integers(100, 8000), st.integers(1, 30_000))
+def test_what_fits_is_sent_and_history_never_overflows_a_window(exchanges, latest, spare_chars, tokens, history_chars):
     def fits(turns):
         texts = [*(text for turn in turns for text in (turn.text, turn.answer)), latest]
         return sum(map(len, texts)) <= bound and (tokens is None or sum(estimate_tokens(texts)) <= tokens)
@@ -78,14 +78,15 @@ def test_what_fits_is_sent_and_history_never_overflows_a_window(exchanges, lates
     with closing(sqlite3.connect(":memory:")) as db:
         past = stored(db, exchanges)
         everything = list(past.newest_first())[::-1]
-        prompt = build_prompt(past, "", [], latest, bound, tokens and Window(tokens))
+        prompt = build_prompt(past, Fixed("", [], latest), bound, history_chars, tokens and Window(tokens))
     recent = list(prompt.selection.recent)
     assert recent == everything[len(everything) - len(recent) :]
     assert prompt.chars <= prompt.max_chars <= bound
-    if fits(everything):
+    if fits(everything) and past.chars <= history_chars:
         assert recent == everything
     if everything and fits(everything[-1:]):
         assert recent
+    assert sum(turn.chars for turn in recent[:-1]) <= history_chars
     if tokens and prompt.chars > len(latest):
         assert min(prompt.estimated_tokens, prompt.token_bound) <= max(tokens, 1.03 * sum(estimate_tokens([latest])))
 

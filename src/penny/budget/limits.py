@@ -1,13 +1,12 @@
 """Whether a hold fits the limits, and what to tell the owner when it does not."""
 
 from collections.abc import Sequence
-from datetime import datetime
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from penny.budget.calendar import BudgetDay
-from penny.errors import NO_FIX, Fix, PennyError, Reason
+from penny.errors import Fix
 from penny.model.events import Notice
 from penny.money import WARNING_SHARE, counted_micros, dollars
 
@@ -105,74 +104,42 @@ def meters(allowance: Allowance, totals: Sequence[Total], today: BudgetDay) -> d
     return found
 
 
-def admit_hold(
-    hold: int, allowances: Sequence[Allowance], totals: Sequence[Total], today: BudgetDay, *, follows_overrun: bool
-) -> list[Notice]:
-    """Refuse a hold that does not fit. Otherwise return a warning for each limit that is nearly used up."""
-    for allowance in allowances:
-        if allowance.per_turn is not None and hold > allowance.per_turn:
-            raise _too_dear(hold, allowance, "per_turn", allowance.per_turn, follows_overrun)
-    gauges = [(a, name, meter) for a in allowances for name, meter in meters(a, totals, today).items()]
-    # The limit that frees up last comes first, so that a refusal says when room really returns.
-    gauges.sort(key=lambda gauge: (hold <= gauge[2].limit_micros, -gauge[2].resets_at_ms))
-    warnings = []
-    for allowance, name, meter in gauges:
-        used = counted_micros(meter) + hold
-        if used > meter.limit_micros:
-            raise _no_room(hold, allowance, name, meter)
-        if used >= meter.limit_micros * WARNING_SHARE:
-            share = f"{used * 100 // meter.limit_micros}% of {_describe(allowance, name, meter.limit_micros)}"
-            warnings.append(Notice(f"{share} is used, counting this turn's hold.", Fix("show_budget")))
-    return warnings
+class Limit(NamedTuple):
+    """One limit that a hold must fit."""
+
+    # `per_turn`, `daily` or `monthly`; or `max_cost`, which a request sets in place of the first.
+    name: str
+    allowance: Allowance
+    micros: int
+    meter: Meter | None = None
+
+    @property
+    def room(self) -> int:
+        return self.micros - (counted_micros(self.meter) if self.meter else 0)
+
+    def __str__(self) -> str:
+        if self.name == "max_cost":
+            return f"the {dollars(self.micros)} allowed for it"
+        scope = f" for profile '{self.allowance.owner}'" if self.allowance.owner else ""
+        return f"the {self.name.replace('_', '-')} budget of {dollars(self.micros)}{scope}"
 
 
-def _describe(allowance: Allowance, name: str, limit: int) -> str:
-    scope = f" for profile '{allowance.owner}'" if allowance.owner else ""
-    return f"the {name.replace('_', '-')} budget of {dollars(limit)}{scope}"
+def turn_limits(allowances: Sequence[Allowance], max_cost: int | None) -> list[Limit]:
+    if max_cost is not None:
+        return [Limit("max_cost", allowances[0], max_cost)]
+    return [Limit("per_turn", each, each.per_turn) for each in allowances if each.per_turn is not None]
 
 
-def _setting(allowance: Allowance, name: str) -> str:
-    table = f"profiles.{allowance.owner}.budget" if allowance.owner else "budget"
-    return f"`{name}` under [{table}] in the config"
+def period_limits(allowances: Sequence[Allowance], totals: Sequence[Total], today: BudgetDay) -> list[Limit]:
+    found = ((each, name, meter) for each in allowances for name, meter in meters(each, totals, today).items())
+    return [Limit(name, allowance, meter.limit_micros, meter) for allowance, name, meter in found]
 
 
-def _too_dear(hold: int, allowance: Allowance, name: str, limit: int, follows_overrun: bool) -> PennyError:
-    fix = "Send less, lower the profile's max_output_tokens or max_context_chars"
-    if follows_overrun:
-        fix = "An earlier turn cost that much, more than the profile's prices allow for. Correct those"
-    return PennyError(
-        Reason.BUDGET_EXCEEDED,
-        f"this turn needs a hold of {dollars(hold)}, more than {_describe(allowance, name, limit)}. "
-        f"{fix}, or raise {_setting(allowance, name)}.",
-        limit=name,
-        profile=allowance.owner,
-        limit_micros=limit,
-        needed_micros=hold,
-    )
-
-
-def _no_room(hold: int, allowance: Allowance, name: str, meter: Meter) -> PennyError:
-    excess = counted_micros(meter) + hold - meter.limit_micros
-    reset = datetime.fromtimestamp(meter.resets_at_ms / 1000)
-    if hold > meter.limit_micros:
-        ways = ["Waiting will not help: lower the profile's max_output_tokens"]
-    else:
-        ways = [f"Room returns at {reset:%Y-%m-%d %H:%M}"]
-    if meter.held_micros >= excess:
-        ways.append("or sooner if running turns cost less than their holds")
-    fix = NO_FIX
-    if meter.unresolved_micros and meter.held_micros + meter.unresolved_micros >= excess:
-        ways.append("or close the unresolved holds")
-        fix = Fix("resolve_holds")
-    ways.append(f"or raise {_setting(allowance, name)}")
-    return PennyError(
-        Reason.BUDGET_EXCEEDED,
-        f"{_describe(allowance, name, meter.limit_micros)} has no room: {dollars(meter.spent_micros)} spent, "
-        f"{dollars(meter.held_micros)} held, {dollars(meter.unresolved_micros)} unresolved, and this turn "
-        f"needs {dollars(hold)}. {', '.join(ways)}.",
-        fix,
-        limit=name,
-        profile=allowance.owner,
-        needed_micros=hold,
-        **meter._asdict(),
-    )
+def warnings(hold: int, limits: Sequence[Limit]) -> list[Notice]:
+    """One for each daily or monthly limit that is nearly used up."""
+    used = ((limit, limit.micros - limit.room + hold) for limit in limits if limit.meter)
+    return [
+        Notice(f"{micros * 100 // limit.micros}% of {limit} is used, counting this turn's hold.", Fix("show_budget"))
+        for limit, micros in used
+        if micros >= limit.micros * WARNING_SHARE
+    ]

@@ -19,6 +19,9 @@ TYPICAL_BYTES_PER_TOKEN = 4
 _SLICE_CHARS = 256
 # What providers call the service tiers that cost no more than the list price.
 ORDINARY_TIERS = ("default", "standard", "standard_only", "on_demand", "unspecified", "flex")
+# The same text can count a little differently in another prompt, or on a counting endpoint.
+_COUNT_MARGIN = 1.1
+MOST_BYTES_PER_TOKEN = 8
 
 
 class Rates(Struct, frozen=True, array_like=True):
@@ -80,6 +83,11 @@ def text_token_bound(text: str) -> int:
 
 def prompt_token_bound(texts: Sequence[str]) -> int:
     return sum(map(text_token_bound, texts)) + TOKENS_PER_MESSAGE * len(texts) + TOKENS_PER_PROMPT
+
+
+def counted_token_bound(count: int, counted_bytes: int) -> int | None:
+    """A bound on text that the provider has counted. None if the count is too low to be of that text."""
+    return math.ceil(count * _COUNT_MARGIN) if count * MOST_BYTES_PER_TOKEN >= counted_bytes > 0 else None
 
 
 def worst_case_micros(prices: Prices, input_tokens: int, output_tokens: int) -> int:

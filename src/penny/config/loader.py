@@ -68,6 +68,12 @@ class Profile(NamedTuple):
         return is_capped or skips_reasoning(self.settings)
 
     @property
+    def place(self) -> Place:
+        url = urlsplit(self.origin)
+        host = f"localhost:{url.port}" if is_loopback(url.hostname or "") else url.netloc
+        return Place(self.name, host, self.settings.model)
+
+    @property
     def is_embedded(self) -> bool:
         return preset_for_protocol(self.settings.protocol).is_embedded
 
@@ -173,7 +179,7 @@ def _build(settings: Settings, stored_keys: Collection[str]) -> Config:
     # Parents first, so that a mistake is reported in the table that holds it.
     order = sorted(tables, key=lambda name: len(lineages[name]))
     built = {name: _profile(lineages[name], tables, stored_keys) for name in order}
-    places = {name: _place(built[name]) for name in tables}
+    places = {name: built[name].place for name in tables}
     scopes = {name: Scope(tuple(places[each] for each in lineages[name]), tuple(places.values())) for name in tables}
     enabled = frozenset(place for name, place in places.items() if built[name].settings.enabled)
     allowances = [_allowance(overall)]
@@ -190,12 +196,6 @@ def _build(settings: Settings, stored_keys: Collection[str]) -> Config:
         scopes,
         overall.stopped,
     )
-
-
-def _place(profile: Profile) -> Place:
-    url = urlsplit(profile.origin)
-    host = f"localhost:{url.port}" if is_loopback(url.hostname or "") else url.netloc
-    return Place(profile.name, host, profile.settings.model)
 
 
 def _allowance(budget: Budget) -> Allowance:

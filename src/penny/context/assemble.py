@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from penny.budget.pricing import prompt_token_bound
 from penny.context.history import Exchange, History, Span
-from penny.context.quoting import PINS, RECALL, SUMMARY, Wrapper, quote, quote_pin
+from penny.context.quoting import PINS, RECALL, SUMMARY, Wrapper, ask_for_json, quote, quote_pin
 from penny.context.recall import recall
 from penny.context.summary import summarize
 from penny.context.tokens import Gauge, estimate_tokens
@@ -65,13 +65,27 @@ class Window(NamedTuple):
     gauge: Gauge = Gauge()
 
 
+class Fixed(NamedTuple):
+    """What a prompt holds whatever its history."""
+
+    system: str
+    pins: Sequence[str]
+    latest: str
+    # A JSON Schema to spell out, for a model that is not otherwise shown it.
+    schema: str = ""
+
+
 def build_prompt(
-    history: History, system: str, pins: Sequence[str], latest: str, max_chars: int, window: Window | None = None
+    history: History, fixed: Fixed, max_chars: int, history_chars: int, window: Window | None = None
 ) -> Prompt:
-    bare = bare_prompt(history, system, pins, latest, max_chars)
+    """`max_chars` is never passed. `history_chars` is, by a long latest turn or for the turn before it."""
+    bare, latest = bare_prompt(history, fixed, max_chars), fixed.latest
+    overhead = bare.chars - len(latest)
+    # A long latest turn comes on top of the history, and does not push it out.
+    usual = overhead + history_chars + max(0, len(latest) - _usual_tail(history_chars) // 2)
 
     def built(selection: Selection, bound: int) -> Prompt:
-        prompt = render(history, system, pins, latest, selection)
+        prompt = render(history, fixed, selection)
         prompt = prompt._replace(max_chars=max(bound, prompt.chars))
         if window is None:
             return prompt
@@ -79,38 +93,45 @@ def build_prompt(
         tokens = min(window.gauge.tokens(sent_before, new), prompt.token_bound)
         return prompt._replace(estimated_tokens=sent_before + new, fullness=tokens / window.tokens)
 
+    def selected(bound: int) -> Selection:
+        if not history.turns or bare.chars >= bound:
+            return Selection()
+        if history.chars <= min(history_chars, bound - bare.chars):
+            return Selection(recent=list(history.newest_first())[::-1])
+        usual_tail = _usual_tail(min(bound - overhead, history_chars))
+        return _select(history, latest, usual_tail, min(bound, usual) - overhead, bound - overhead)
+
     # A latest turn that seems too long by itself may yet fit, and is no reason to drop a line or two before it.
     most = max(1, built(Selection(), max_chars).fullness * _LEEWAY) if window and history.turns else 1
     bound, previous = max_chars, None
     while True:
-        room = bound - (bare.chars - len(latest))
-        selection = _select(history, latest, room) if history.turns and room > len(latest) else Selection()
-        prompt = built(selection, bound)
+        prompt = built(selection := selected(bound), bound)
         # Judged as if filled to its bound, so that the bound stays the same from turn to turn, and the cut with it.
-        is_whole = len(selection.recent) == history.turns
-        if selection == Selection() or prompt.fullness * (1 if is_whole else bound / prompt.chars) <= most:
+        filled = prompt.chars if len(selection.recent) == history.turns else max(prompt.chars, min(bound, usual))
+        if selection == Selection() or prompt.fullness * filled <= most * prompt.chars:
             break
         previous = previous or selection.recent[-1:]
-        bound = int(bound * _SHRINK)
+        bound = int(min(bound, max(usual, prompt.chars)) * _SHRINK)
     if previous and not selection.recent:  # The previous turn matters more than any extracts.
         alone = built(Selection(previous), bound)
         return alone if alone.fullness <= most else prompt
     return prompt
 
 
-def bare_prompt(history: History, system: str, pins: Sequence[str], latest: str, max_chars: int) -> Prompt:
-    """What is never left out. If even that does not fit, the turn is refused."""
-    bare = render(history, system, pins, latest, Selection())
+def bare_prompt(history: History, fixed: Fixed, max_chars: int) -> Prompt:
+    """With no history. If even that does not fit, the turn is refused."""
+    bare = render(history, fixed, Selection())
     if bare.chars > max_chars:
         raise _too_large(bare, max_chars)
     return bare
 
 
-def render(history: History, system: str, pins: Sequence[str], latest: str, selection: Selection) -> Prompt:
-    pinned = PINS.around([quote_pin(pin) for pin in pins])
+def render(history: History, fixed: Fixed, selection: Selection) -> Prompt:
+    system, latest, schema = fixed.system, fixed.latest, ask_for_json(fixed.schema)
+    pinned = PINS.around([quote_pin(pin) for pin in fixed.pins])
     summary = _quote_all(history, SUMMARY, selection.summary)
     recalled = _quote_all(history, RECALL, selection.recall)
-    texts = [*chain.from_iterable((turn.text, turn.answer) for turn in selection.recent), recalled + latest]
+    texts = [*chain.from_iterable((turn.text, turn.answer) for turn in selection.recent), recalled + latest + schema]
     texts[0] = pinned + summary + texts[0]
     messages = [Message.of("assistant" if index % 2 else "user", text) for index, text in enumerate(texts)]
     sections = {
@@ -120,6 +141,7 @@ def render(history: History, system: str, pins: Sequence[str], latest: str, sele
         "recent": sum(turn.chars for turn in selection.recent),
         "recall": len(recalled),
         "latest": len(latest),
+        **({"schema": len(schema)} if schema else {}),
     }
     return Prompt([Message.of("system", system), *messages] if system else messages, sections, selection)
 
@@ -128,18 +150,20 @@ def _quote_all(history: History, wrapper: Wrapper, spans: Sequence[Span]) -> str
     return wrapper.around([quote(span, history.read(span)) for span in spans])
 
 
-def _select(history: History, latest: str, room: int) -> Selection:
-    if history.chars + len(latest) <= room:
-        return Selection(recent=list(history.newest_first())[::-1])
-    usual_tail = min(int(room * TAIL_SHARE), MAX_TAIL_CHARS)
+def _usual_tail(room: int) -> int:
+    return min(int(room * TAIL_SHARE), MAX_TAIL_CHARS)
+
+
+def _select(history: History, latest: str, usual_tail: int, room: int, hard_room: int) -> Selection:
+    """Only the previous turn may go past `room`."""
     # A latest turn of ordinary size takes its room from the recall, and so leaves the prefix alone.
     tail = min(room, max(usual_tail, len(latest) + usual_tail // 2))
     summary_room = min(int((room - tail) * SUMMARY_SHARE / (1 - TAIL_SHARE)), MAX_SUMMARY_CHARS)
     window = room - tail - summary_room
     step = max(1, int(window * STEP_SHARE))
-    recent, before_turn = _recent(history, window, step, room - len(latest))
+    recent, before_turn = _recent(history, window, step, hard_room - len(latest))
     recent_chars = sum(turn.chars for turn in recent)
-    left = room - len(latest) - recent_chars
+    left = hard_room - len(latest) - recent_chars
     if recent_chars > window:
         summary_room = min(summary_room, left // 2)
     summary = summarize(history, before_turn, summary_room)
@@ -164,6 +188,7 @@ def _recent(history: History, window: int, step: int, room: int) -> tuple[list[E
 
 def _too_large(bare: Prompt, max_chars: int) -> PennyError:
     fixed = {"system text": bare.sections["system"], "pins": bare.sections["pins"]}
+    fixed["the schema"] = bare.sections.get("schema", 0)
     extras = " and ".join(f"{chars} of {name}" for name, chars in fixed.items() if chars)
     size = f"{bare.sections['latest']} characters" + (f", {bare.chars} with {extras}" if extras else "")
     unpin = " remove a pin," if bare.sections["pins"] else ""

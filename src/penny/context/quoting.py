@@ -43,6 +43,10 @@ def quote_pin(text: str) -> str:
     return f"[pin] {_defused(text)}\n"
 
 
+def ask_for_json(schema: str) -> str:
+    return f"\n\nAnswer with JSON alone, following this JSON Schema:\n{schema}" if schema else ""
+
+
 def _label(span: Span) -> str:
     return f"[turn {span.turn} {'assistant' if span.from_assistant else 'user'}] "
 

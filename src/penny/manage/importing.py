@@ -90,7 +90,7 @@ async def _store(database: Database, stretch: _Stretch, routes: list[Route]) -> 
     if not stretch.arrivals or stretch.arrivals[0].turn.chars <= COMMIT_CHARS:
         return await database.write(partial(_add_stretch, stretch, routes))
     ((turn, question, output),) = stretch.arrivals
-    async with written_ahead(database, Content(question, output.answer, output.reasoning).rows()) as key:
+    async with written_ahead(database, Content.having(question, output).rows()) as key:
         keyed = stretch._replace(arrivals=[_Arrival(turn._replace(key=key), question, output)])
         return await database.write(partial(_add_stretch, keyed, routes))
 
@@ -223,13 +223,13 @@ def _checked(given: pb.Turn) -> _Arrival:
         created_ms=_time(given.created_at_ms),
         profile=given.profile,
         model=given.model,
-        state=State(given.state),
         replaced=given.replaced,
         first_attempt=given.first_attempt or None,
         json_schema=given.json_schema,
         question_chars=len(text),
-        outcome=messages.read_outcome(given.outcome if given.HasField("outcome") else pb.Outcome(state=given.state)),
-    ).with_output(output)
+    )
+    outcome = messages.read_outcome(given.outcome if given.HasField("outcome") else pb.Outcome(state=given.state))
+    turn = turn.with_output(output).with_outcome(outcome)
     return _Arrival(_replayable(turn, given, output) if given.request_id else turn, question, output)
 
 

@@ -31,6 +31,8 @@ def read_submit(request: pb.SubmitRequest, caller: str) -> TurnRequest:
         profile=request.profile,
         system=request.system if request.HasField("system") else None,
         json_schema=request.json_schema,
+        options=tuple(request.options),
+        max_cost_micros=request.max_cost_micros if request.HasField("max_cost_micros") else None,
         caller=caller,
     )
 

@@ -2,7 +2,8 @@
 
 from contextlib import suppress
 
-from penny.context.assemble import bare_prompt
+from penny.config.choosing import choose_profile
+from penny.context.assemble import Fixed, bare_prompt
 from penny.errors import Fix, PennyError, Reason
 from penny.manage import messages, paging
 from penny.manage.deletion import scrub
@@ -73,7 +74,7 @@ async def routes_to_fit(resources: Resources, profile_name: str | None) -> list[
     routes = []
     for name in config.profiles if profile_name is None else [profile_name]:
         with suppress(PennyError):
-            if (profile := config.profile(name)).settings.enabled:
+            if (profile := choose_profile(config, name)).settings.enabled:
                 routes.append(await resources.providers.route(profile, resources.now_ms()))
     return routes
 
@@ -83,7 +84,7 @@ def check_pins_fit(db: Db, conversation: Conversation, routes: list[Route]) -> N
     for route in routes:
         try:
             system = system_text(conversation.system, route.profile)
-            bare_prompt(history, system, pinned, _SHORT_TURN, route.max_context_chars)
+            bare_prompt(history, Fixed(system, pinned, _SHORT_TURN), route.max_context_chars)
         except PennyError as error:
             raise PennyError(
                 error.reason,

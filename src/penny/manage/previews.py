@@ -1,11 +1,13 @@
 """Shows prompts without sending them."""
 
+from penny.budget.limits import turn_limits
 from penny.context.assemble import Prompt
 from penny.errors import PennyError, Reason
 from penny.manage import messages
 from penny.model.requests import Ask, TurnRequest, check_request
 from penny.store import recipes, turns
 from penny.store.connection import Db
+from penny.turns.holds import allowances_of, fit_cap
 from penny.turns.prepare import choose, plan_turn
 from penny.turns.resources import Resources
 from penny.v1 import assistant_pb2 as pb
@@ -19,6 +21,7 @@ async def preview(resources: Resources, request: pb.PreviewContextRequest, calle
         continue_last=request.continue_last,
         profile=request.profile,
         system=request.system if request.HasField("system") else None,
+        options=tuple(request.options),
         caller=caller,
     )
     check_request(asked, is_preview=True)
@@ -30,7 +33,9 @@ async def preview(resources: Resources, request: pb.PreviewContextRequest, calle
 
 
 async def _next(resources: Resources, request: TurnRequest) -> pb.PreviewContextResponse:
-    plan = await plan_turn(resources, *await choose(resources, resources.config.current(), request))
+    config = resources.config.current()
+    plan = await plan_turn(resources, *await choose(resources, config, request))
+    plan = fit_cap(plan, min(limit.room for limit in turn_limits(allowances_of(config, plan.route), None)))
     response = _response(plan.prompt)
     response.profile, response.model = plan.route.profile.name, plan.route.profile.settings.model
     response.hold_micros, response.summarized_turns = plan.hold_micros, plan.summarized_turns

@@ -47,25 +47,20 @@ async def budget(resources: Resources, request: pb.GetBudgetRequest) -> pb.Budge
 async def resolve(resources: Resources, request: pb.ResolveHoldsRequest) -> pb.ResolveHoldsResponse:
     charge = request.WhichOneof("charge")
     is_chosen = charge == "stated_micros" or request.full or request.estimate
-    if not (is_chosen and (request.all or request.request_id)):
-        raise PennyError(Reason.INVALID_INPUT, "name a request or all, and a stated, full or estimated charge.")
+    if not (is_chosen and (request.all or request.stopped or request.request_id)):
+        raise PennyError(Reason.INVALID_INPUT, "name the holds, and a stated, full or estimated charge.")
     if not 0 <= request.stated_micros <= MAX_DOLLARS * MICROS_PER_DOLLAR:
         raise PennyError(Reason.INVALID_INPUT, f"the amount must be from 0 to {MAX_DOLLARS} dollars.")
     kind = _RESOLUTIONS[charge]
 
     def write(db: Db) -> pb.ResolveHoldsResponse:
         # Looked up in the ledger, since the turn itself may have been deleted.
-        holds = [hold for hold in ledger.unresolved(db) if request.all or hold.request_id == request.request_id]
-        if not (holds or request.all):
+        holds = [hold for hold in ledger.unresolved(db) if _is_named(hold, request)]
+        if request.request_id and not holds:
             raise PennyError(
                 Reason.NOT_FOUND, f"request '{request.request_id}' has no unresolved hold.", Fix("list_holds")
             )
-        charges = {
-            hold.key: {"stated": request.stated_micros, "full": hold.hold_micros, "estimated": hold.estimate_micros}[
-                kind
-            ]
-            for hold in holds
-        }
+        charges = {hold.key: _charge(hold, kind, request.stated_micros) for hold in holds}
         ledger.resolve(db, kind, charges, resources.now_ms())
         return pb.ResolveHoldsResponse(
             resolved=len(holds),
@@ -101,6 +96,14 @@ async def usage(resources: Resources, request: pb.GetUsageRequest) -> pb.UsageRe
         )
 
     return await resources.database.read(read)
+
+
+def _is_named(hold: ledger.UnresolvedHold, request: pb.ResolveHoldsRequest) -> bool:
+    return request.all or (request.stopped and hold.is_stopped) or hold.request_id == request.request_id
+
+
+def _charge(hold: ledger.UnresolvedHold, kind: ledger.Resolution, stated_micros: int) -> int:
+    return {"stated": stated_micros, "full": hold.hold_micros, "estimated": hold.estimate_micros}[kind]
 
 
 def _meters(allowance: Allowance, totals: list[Total], today: BudgetDay) -> dict[str, pb.Meter]:

@@ -1,5 +1,6 @@
 """Messages, and the parts that they are made of."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
@@ -9,6 +10,8 @@ from penny.text import inlined, is_blank
 
 # The source of piped text, which a model reads with neither name nor fence.
 PIPE = "-"
+# Not one that a sentence or a piece of code mentions.
+_LONE_THINK_END = re.compile(r"(?<![ `'\"])</think>\s*(?=[^\s`'\"])")
 
 
 class Text(Struct, frozen=True):
@@ -73,6 +76,12 @@ class Output(NamedTuple):
             reasoning="".join([delta.text for delta in deltas if isinstance(delta, Reasoning)]),
             cuts=[len(delta.text) if isinstance(delta, Text) else -len(delta.text) for delta in deltas],
         )
+
+    @property
+    def answer_start(self) -> int:
+        """Past reasoning that was shown as the answer, because the chat template and not the model opened it."""
+        end = _LONE_THINK_END.search(self.answer) if "</think>" in self.answer else None
+        return end.end() if end and self.answer.find("<think>", 0, end.start()) < 0 else 0
 
     @property
     def is_cut_whole(self) -> bool:

@@ -32,6 +32,10 @@ class TurnRequest(NamedTuple):
     # None leaves the conversation's as it is.
     system: str | None = None
     json_schema: str = ""
+    # Each as `key=value`.
+    options: tuple[str, ...] = ()
+    # Replaces the limits on one turn. It is not part of the request's content.
+    max_cost_micros: int | None = None
     # Whose "last used" it reads and moves. Empty is nobody's.
     caller: str = ""
 
@@ -40,6 +44,10 @@ def check_request(request: TurnRequest, *, is_preview: bool = False) -> None:
     check_name("request_id", request.request_id, required=not is_preview)
     check_name("conversation", request.conversation)
     check_name("profile", request.profile)
+    for option in request.options:
+        check_name("options", option, required=True)
+    if (request.max_cost_micros or 0) < 0:
+        raise PennyError(Reason.INVALID_INPUT, "max_cost_micros cannot be negative.", field="max_cost_micros")
     check_text("system", request.system or "")
     if isinstance(request.input, Retry):
         check_name("retry_of", request.input.request_id)
@@ -73,6 +81,7 @@ _NUMBERS = {
     "retry_of": 9,
     "json_schema": 10,
     "new_conversation_id": 11,
+    "options": 13,
 }
 _DIGEST_BYTES = 15
 # Opens every fingerprint but those of store format 1, whose clients made each piped line ending LF.
@@ -91,6 +100,7 @@ def fingerprint(request: TurnRequest) -> bytes:
         "retry_of": retry.request_id or None,
         "json_schema": request.json_schema or None,
         "new_conversation_id": request.new_conversation_id or None,
+        "options": "\n".join(sorted(request.options, key=lambda option: option.partition("=")[0])) or None,
     }
     return _EXACT_ENDINGS + b"".join(
         bytes([_NUMBERS[name]]) + blake2b(value.encode(), digest_size=_DIGEST_BYTES).digest()

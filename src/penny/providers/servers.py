@@ -13,6 +13,7 @@ from penny.config.loader import Profile
 from penny.errors import PennyError, Reason
 from penny.model.events import Ending
 from penny.paths import model_cache
+from penny.providers.counting import count_tokens
 from penny.providers.embedded import models
 from penny.providers.embedded.runtime import LocalModels
 from penny.providers.http.connections import Connections
@@ -21,6 +22,7 @@ from penny.providers.resolve.keys import ApiKeys
 from penny.providers.resolve.prices import PriceTable
 from penny.providers.resolve.routes import Route, resolve_route
 from penny.providers.runner import Generation
+from penny.providers.wire.decoding import Call
 
 OLLAMA_WINDOW_TOKENS = 16_384
 
@@ -110,6 +112,10 @@ class Providers:
         if ending.reason == "AUTH_FAILED":
             self._api_keys.forget(route.profile)
         return ending
+
+    async def count_tokens(self, call: Call) -> int:
+        """Zero if the provider cannot say. It costs nothing."""
+        return await count_tokens(self._connections, call)
 
     def watch_download(self, model: str) -> AsyncIterator[tuple[int, int]]:
         """The bytes done and the total, until the download that is under way has ended."""

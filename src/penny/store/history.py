@@ -77,7 +77,7 @@ class StoredHistory:
         if span.turn not in self._messages:
             condition = "conversation = ? AND number = ? ORDER BY number"
             ((_, _, content),) = turns.dialogue(self._db, condition, self._conversation.key, span.turn)
-            self._messages[span.turn] = content.question_text, content.answer
+            self._messages[span.turn] = content.question_text, content.answer_proper
         return self._messages[span.turn][span.from_assistant][span.start : span.start + span.length]
 
     def most_salient(self, before_turn: int) -> Iterator[Span]:
@@ -114,4 +114,6 @@ class StoredHistory:
 
     def _exchanges(self, condition: str, *values: object) -> Iterator[Exchange]:
         found = turns.dialogue(self._db, f"conversation = ? AND {condition}", self._conversation.key, *values)
-        return (Exchange.of(number, content.question_text, content.answer, state) for number, state, content in found)
+        return (
+            Exchange.of(number, content.question_text, content.answer_proper, state) for number, state, content in found
+        )

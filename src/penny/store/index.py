@@ -167,7 +167,7 @@ def _entries(db: Db, turn: Turn) -> Iterator[_Entry]:
 
     def split() -> Iterator[_Entry]:
         is_first = is_opening
-        for from_assistant, message in ((False, content.question_text), (True, content.answer)):
+        for from_assistant, message in ((False, content.question_text), (True, content.answer_proper)):
             for start, length, salience in split_passages(message, from_user=not from_assistant):
                 span, text = Span(turn.number, from_assistant, start, length), message[start : start + length]
                 yield _Entry(span, _OPENING_SALIENCE if is_first else salience, index_text(text))

@@ -10,10 +10,13 @@ from penny.budget.calendar import BudgetDay, Carry, budget_day
 from penny.budget.charges import Charge
 from penny.budget.limits import Scope, Total
 from penny.budget.pricing import Prices
+from penny.budget.refusals import Stopped
 from penny.store.connection import Db
 
 Resolution = Literal["stated", "full", "estimated"]
 
+_UNRESOLVED = """unresolved_holds
+    CROSS JOIN holds ON key = unresolved_holds.hold CROSS JOIN entries ON entries.hold = key AND stage = 1"""
 _CARRIES = msgspec.json.Decoder(tuple[Carry, ...])
 
 
@@ -37,6 +40,7 @@ class UnresolvedHold(NamedTuple):
     day: str
     hold_micros: int
     estimate_micros: int
+    is_stopped: bool
 
 
 def today(db: Db, now_ms: int, *, remember: bool = False) -> BudgetDay:
@@ -58,14 +62,26 @@ def adopt_day(db: Db, day: str, ends_ms: int, carries: str) -> None:
     )
 
 
-def totals(db: Db, day: BudgetDay) -> list[Total]:
+def totals(db: Db, day: BudgetDay, source: str = "totals") -> list[Total]:
     daily, monthly = day.counted_since(day.day), day.counted_since(day.month_start)
     rows = db.execute(
         f"""SELECT profile, (SELECT body FROM scopes WHERE key = scope), {_within(daily)},
-        sum(spent), sum(held), sum(unresolved) FROM totals WHERE {_within(monthly)} GROUP BY 1, scope, 3""",
+        sum(spent), sum(held), sum(unresolved) FROM {source} WHERE {_within(monthly)} GROUP BY 1, scope, 3""",
         [each.isoformat() for run in daily + monthly for each in run],
     )
     return [Total(profile, _scope(body), *figures) for profile, body, *figures in rows]
+
+
+def stopped(db: Db, day: BudgetDay) -> Stopped:
+    source = f"""(SELECT day, profile, scope, estimate_micros AS spent, 0 AS held, micros AS unresolved
+        FROM {_UNRESOLVED} WHERE is_stopped)"""
+    figures = db.execute(f"SELECT count(*), sum(unresolved), sum(spent) FROM {source}").fetchone()
+    count, hold_micros, estimate_micros = (figure or 0 for figure in figures)
+    return Stopped(count, hold_micros, estimate_micros, totals(db, day, source))
+
+
+def mark_stopped(db: Db, hold: int) -> None:
+    db.execute("UPDATE unresolved_holds SET is_stopped = 1 WHERE hold = ?", (hold,))
 
 
 def overrun_micros(db: Db, scope: Scope, model: str, prices: Prices, day: BudgetDay) -> int:
@@ -133,8 +149,7 @@ def note_overrun(db: Db, host: str, model: str, prices: bytes, day: str, micros:
 def unresolved(db: Db, after: int = 0, limit: int = -1) -> list[UnresolvedHold]:
     """Oldest first."""
     rows = db.execute(
-        """SELECT key, request_id, profile, day, micros, estimate_micros FROM unresolved_holds
-        CROSS JOIN holds ON key = unresolved_holds.hold CROSS JOIN entries ON entries.hold = key AND stage = 1
+        f"""SELECT key, request_id, profile, day, micros, estimate_micros, is_stopped FROM {_UNRESOLVED}
         WHERE unresolved_holds.hold > ? ORDER BY unresolved_holds.hold LIMIT ?""",
         (after, limit),
     )

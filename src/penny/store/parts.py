@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from penny.errors import PennyError, Reason
-from penny.model.parts import Part, Reasoning, Text, as_text
+from penny.model.parts import Output, Part, Reasoning, Text, as_text
 from penny.store.connection import Db, insert_rows
 from penny.store.database import Database
 
@@ -16,6 +16,8 @@ SHIFT = 20
 COMMIT_CHARS = 500_000
 KINDS: dict[str, type[Part]] = {"text": Text, "reasoning": Reasoning}
 KIND_NAMES = {kind: name for name, kind in KINDS.items()}
+# The source of a piece of an answer that is really reasoning.
+_THINKING = "thinking"
 COLUMNS = "step, kind, source, continues, text"
 NEXT_TURN_KEY = "max(coalesce((SELECT max(key) FROM turns), 0), coalesce((SELECT max(key) FROM reserved_turns), 0)) + 1"
 
@@ -33,31 +35,46 @@ class Content(NamedTuple):
     question: tuple[Text, ...]
     answer: str = ""
     reasoning: str = ""
+    # The answer before this is reasoning, which later prompts and the index leave out.
+    answer_start: int = 0
+
+    @classmethod
+    def having(cls, question: Sequence[Text], output: Output) -> "Content":
+        return cls(tuple(question), output.answer, output.reasoning, output.answer_start)
 
     @classmethod
     def of(cls, rows: Iterable[Sequence[Any]]) -> "Content":
         asked: list[tuple[str, list[str]]] = []
         written: dict[str, list[str]] = {"text": [], "reasoning": []}
+        answer_start = 0
         for step, kind, source, continues, text in rows:
             if step:
                 written[kind].append(text)
+                answer_start += len(text) if source == _THINKING else 0
             elif continues:
                 asked[-1][1].append(text)
             else:
                 asked.append((source, [text]))
         question = tuple([Text("".join(pieces), source) for source, pieces in asked])
-        return cls(question, "".join(written["text"]), "".join(written["reasoning"]))
+        return cls(question, "".join(written["text"]), "".join(written["reasoning"]), answer_start)
 
     @property
     def question_text(self) -> str:
         return as_text(self.question)
 
+    @property
+    def answer_proper(self) -> str:
+        return self.answer[self.answer_start :]
+
     def rows(self, step: int = 1) -> Iterator[Row]:
         """`step` is the one that wrote the answer."""
         texts = [(0, "text", part.source, part.text) for part in self.question]
-        texts += [
-            (step, kind, "", text) for kind, text in (("reasoning", self.reasoning), ("text", self.answer)) if text
-        ]
+        written = (
+            ("reasoning", "", self.reasoning),
+            ("text", _THINKING, self.answer[: self.answer_start]),
+            ("text", "", self.answer_proper),
+        )
+        texts += [(step, kind, source, text) for kind, source, text in written if text]
         for number, kind, source, text in texts:
             for start in range(0, len(text) or 1, COMMIT_CHARS):
                 yield Row(number, kind, source, int(start > 0), text[start : start + COMMIT_CHARS])

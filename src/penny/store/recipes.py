@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from penny.context.assemble import Prompt, Selection, render
+from penny.context.assemble import Fixed, Prompt, Selection, render
 from penny.context.history import Span
 from penny.context.tokens import Gauge
 from penny.errors import PennyError, Reason
@@ -32,6 +32,7 @@ class _Recipe(msgspec.Struct, array_like=True, tag=1):
     recent: list[tuple[int, int]]
     recall: _Spans
     estimated_tokens: int = 0
+    spells_schema: bool = False
 
 
 def record(db: Db, conversation: int, system: str, pin_ids: Sequence[int], prompt: Prompt) -> tuple[int | None, bytes]:
@@ -41,11 +42,12 @@ def record(db: Db, conversation: int, system: str, pin_ids: Sequence[int], promp
     for turn in selection.recent:
         first = runs.pop()[0] if runs and runs[-1][1] == turn.number - 1 else turn.number
         runs.append((first, turn.number))
-    recipe = msgspec.msgpack.encode(_Recipe(runs, list(selection.recall), prompt.estimated_tokens))
+    recipe = msgspec.msgpack.encode(
+        _Recipe(runs, list(selection.recall), prompt.estimated_tokens, "schema" in prompt.sections)
+    )
     preamble = _Preamble(system, list(pin_ids), list(selection.summary))
-    return (
-        None if preamble == _Preamble() else _preamble_key(db, conversation, msgspec.msgpack.encode(preamble))
-    ), recipe
+    key = None if preamble == _Preamble() else _preamble_key(db, conversation, msgspec.msgpack.encode(preamble))
+    return key, recipe
 
 
 def rebuild(db: Db, turn: Turn) -> Prompt:
@@ -62,11 +64,30 @@ def rebuild(db: Db, turn: Turn) -> Prompt:
         recall=[Span._make(span) for span in recipe.recall],
     )
     pinned = [pins.text_of(db, pin) for pin in preamble.pins]
-    return render(history, preamble.system, pinned, turns.content(db, turn).question_text, selection)
+    schema = turn.json_schema if recipe.spells_schema else ""
+    return render(history, Fixed(preamble.system, pinned, turns.content(db, turn).question_text, schema), selection)
 
 
 def system_sent(db: Db, turn: Turn) -> str:
     return _preamble(db, turn).system
+
+
+def not_sent_by(db: Db, earlier: Turn, fixed: Fixed, pin_ids: Sequence[int], prompt: Prompt) -> list[str]:
+    """The texts of a prompt that were no part of an earlier turn's."""
+    recipe, preamble = msgspec.msgpack.decode(earlier.recipe or b"", type=_Recipe), _preamble(db, earlier)
+    dialogue, recent = [message.text for message in prompt.messages[bool(fixed.system) :]], prompt.selection.recent
+    opening = prompt.sections["pins"] + prompt.sections["summary"]
+    dialogue[0], texts = dialogue[0][opening:], [dialogue[0][:opening]]
+    if preamble.pins == list(pin_ids) and preamble.summary == list(prompt.selection.summary):
+        texts.clear()
+    if preamble.system != fixed.system:
+        texts.append(fixed.system)
+    for turn in recent:
+        if turn.number == earlier.number:
+            texts.append(turn.answer)
+        elif not any(first <= turn.number <= last for first, last in recipe.recent):
+            texts += [turn.text, turn.answer]
+    return [*texts, dialogue[-1]]
 
 
 def gauge(db: Db, conversation: int, model: str, window_tokens: int) -> Gauge:

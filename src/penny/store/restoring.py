@@ -113,6 +113,7 @@ def _carry_ledger(db: Db, kept: _Salvage) -> int:
     counted = "SELECT total(spent + held + unresolved) FROM totals"
     (before,) = db.execute(counted).fetchone()
     scopes = {row["key"]: row["body"] for row in kept.rows("scopes")}
+    stopped = {row["hold"] for row in kept.rows("unresolved_holds") if row.get("is_stopped")}
     entries = defaultdict(list)
     for entry in kept.rows("entries"):
         entries[entry["hold"]].append({"stage": entry.get("step")} | entry)  # Its name in format 1.
@@ -125,6 +126,8 @@ def _carry_ledger(db: Db, kept: _Salvage) -> int:
         for entry in entries[old_key] if key else ():
             if entry["stage"] == 1 or db.execute("SELECT 1 FROM unresolved_holds WHERE hold = ?", (key,)).fetchone():
                 _insert(db, kept, "entries", entry | {"hold": key})
+        if key and old_key in stopped:
+            ledger.mark_stopped(db, key)
     # No turn is left to end these, so their cost is unknown.
     db.execute(
         """INSERT INTO entries (hold, stage, kind, charged_micros, at_ms, estimate_micros)

@@ -35,7 +35,7 @@ class Turn(NamedTuple):
     first_attempt: int | None = None
     json_schema: str = ""
     question_chars: int = 0
-    # Zero if the answer is blank.
+    # Of the answer as later prompts have it: zero if it is blank, or was refused.
     answer_chars: int = 0
     reasoning_chars: int = 0
     fingerprint: bytes | None = None
@@ -63,9 +63,15 @@ class Turn(NamedTuple):
             return 2, 0
         return self.state == State.TRUNCATED, self.answer_chars
 
+    def with_outcome(self, outcome: Outcome) -> "Turn":
+        """A provider that has refused a turn goes on refusing any conversation that still holds it."""
+        answer_chars = 0 if outcome.ending.reason == "FILTERED" else self.answer_chars
+        return self._replace(state=outcome.ending.state, outcome=outcome, answer_chars=answer_chars)
+
     def with_output(self, output: Output) -> "Turn":
         return self._replace(
-            answer_chars=self.answer_chars + (0 if is_blank(output.answer) else len(output.answer)),
+            answer_chars=self.answer_chars
+            + (0 if is_blank(output.answer) else len(output.answer) - output.answer_start),
             reasoning_chars=self.reasoning_chars + len(output.reasoning),
         )
 
@@ -211,7 +217,7 @@ def insert(db: Db, turn: Turn, texts: Content) -> Turn:
 
 def insert_ended(db: Db, turn: Turn, question: Sequence[Text], written: Output) -> Turn:
     """One that ran elsewhere, as a single step with no hold."""
-    turn = insert(db, turn, Content(tuple(question), written.answer, written.reasoning))
+    turn = insert(db, turn, Content.having(question, written))
     values = Action.CALL_MODEL.value, msgspec.msgpack.encode(turn.outcome), msgspec.msgpack.encode(written.cuts)
     db.execute("INSERT INTO steps VALUES (?, ?, NULL, ?, ?)", ((turn.key << SHIFT) + 1, *values))
     return turn
@@ -244,7 +250,7 @@ def end_step(db: Db, turn: Turn, step: Step, cut: Sequence[int]) -> None:
 
 def finish(db: Db, turn: Turn, outcome: Outcome) -> Turn:
     """A trigger refuses a second outcome."""
-    turn = turn._replace(state=outcome.ending.state, outcome=outcome)
+    turn = turn.with_outcome(outcome)
     db.execute(
         "UPDATE turns SET state = ?, outcome = ?, answer_chars = ?, reasoning_chars = ? WHERE key = ?",
         (turn.state.value, msgspec.msgpack.encode(outcome), turn.answer_chars, turn.reasoning_chars, turn.key),

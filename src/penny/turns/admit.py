@@ -8,9 +8,11 @@ import json
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from hashlib import blake2b
 from typing import NamedTuple
 
-from penny.budget.limits import admit_hold
+from penny.budget.pricing import counted_token_bound
+from penny.config.choosing import choice_of
 from penny.config.loader import Config
 from penny.errors import Fix, PennyError, Reason
 from penny.model.events import Accepted, Notice, State
@@ -26,6 +28,7 @@ from penny.store.conversations import Conversation
 from penny.store.ledger import Hold
 from penny.store.parts import Content
 from penny.store.turns import Turn
+from penny.turns.holds import PromptTooDear, fit_hold, name_the_next_obstacle
 from penny.turns.prepare import Plan, choose, plan_turn
 from penny.turns.resources import Resources
 
@@ -42,6 +45,8 @@ class Admitted(NamedTuple):
     step: Step
     hold: Hold
     call: Call
+    # The owner's standing choice, if a stop leaves the cost unknown.
+    estimates_stop: bool
 
 
 class _Prepared(NamedTuple):
@@ -65,9 +70,8 @@ async def admit(resources: Resources, request: TurnRequest, check_may_start: Cal
             return known
         check_may_start()
         prepared = await _prepare(resources, request)
-        check_may_start()
         try:
-            if admitted := await _store(resources, prepared):
+            if admitted := await _store_or_count(resources, prepared, check_may_start):
                 return admitted
         except PennyError as error:
             if error.reason == Reason.BUDGET_EXCEEDED:  # The refusal undid its note of which day it is.
@@ -97,7 +101,12 @@ async def _prepare(resources: Resources, request: TurnRequest) -> _Prepared:
     access = await resources.providers.server(route.profile).access(route.profile)
     if question.conversation.is_busy:
         await resources.database.glance(partial(_refuse_busy, question.conversation))
-    return _Prepared(request, fingerprint(request), config, access, await plan_turn(resources, question, route))
+    try:
+        plan = await plan_turn(resources, question, route)
+    except PennyError as error:
+        name_the_next_obstacle(error, config, request, route)
+        raise
+    return _Prepared(request, fingerprint(request), config, access, plan)
 
 
 def _refuse_busy(conversation: Conversation, db: Db) -> None:
@@ -108,6 +117,22 @@ def _refuse_busy(conversation: Conversation, db: Db) -> None:
         Fix("follow_or_stop", request_id or ""),
         request_id=request_id,
     )
+
+
+async def _store_or_count(
+    resources: Resources, prepared: _Prepared, check_may_start: Callable[[], None]
+) -> Admitted | None:
+    """The provider is asked to count the prompt only if the bound from its bytes is what the budget refuses."""
+    plan = prepared.plan
+    try:
+        check_may_start()
+        return await _store(resources, prepared)
+    except PromptTooDear:
+        count = await resources.providers.count_tokens(_call(plan, prepared.access, plan.question.conversation))
+        if (bound := counted_token_bound(count, plan.prompt_bytes)) is None:
+            raise
+    check_may_start()
+    return await _store(resources, prepared._replace(plan=plan.with_count(bound)))
 
 
 async def _store(resources: Resources, prepared: _Prepared) -> Admitted | None:
@@ -130,8 +155,20 @@ def _commit(resources: Resources, prepared: _Prepared, turn_key: int, db: Db) ->
             "max_concurrent_turns in the config.",
         )
     now_ms = resources.now_ms()
-    conversation = _open_turn(db, request, plan, now_ms)
-    hold, notices = _fit_hold(db, config, request, plan, conversation, now_ms)
+    plan, hold_micros, today, notices = fit_hold(db, config, request, plan, now_ms)
+    conversation, profile = _open_turn(db, prepared, now_ms), plan.route.profile
+    hold = Hold(
+        request_id=request.request_id,
+        conversation=conversation.id,
+        profile=profile.name,
+        model=profile.settings.model,
+        day=today.day.isoformat(),
+        admitted_ms=now_ms,
+        micros=hold_micros,
+        prompt_bytes=plan.prompt_bytes,
+        prices=plan.route.prices,
+        scope=config.scopes[profile.name],
+    )
     if access.is_starter and flags.put(db, flags.STARTER_NOTICE_SHOWN):
         notices.append(STARTER_NOTICE)
     while resources.database.notices:
@@ -156,13 +193,20 @@ def _commit(resources: Resources, prepared: _Prepared, turn_key: int, db: Db) ->
     step = Step(1, FIRST_ACTION, ledger.take_hold(db, hold))
     turns.begin_step(db, turn, step)
     conversations.mark_last_used(db, request.caller, request.request_id)
-    schema = json.loads(turn.json_schema) if turn.json_schema else None
-    return Admitted(
-        turn,
-        accepted,
-        step,
-        hold,
-        Call(plan.route, access.api_key, plan.prompt.messages, schema, plan.max_input_tokens),
+    return Admitted(turn, accepted, step, hold, _call(plan, access, conversation), config.stopped == "estimate")
+
+
+def _call(plan: Plan, access: Access, conversation: Conversation) -> Call:
+    schema = plan.question.json_schema
+    return Call(
+        route=plan.route,
+        api_key=access.api_key,
+        messages=plan.prompt.messages,
+        schema=json.loads(schema) if schema else None,
+        max_input_tokens=plan.max_input_tokens,
+        has_recall=bool(plan.prompt.selection.recall),
+        # An imported conversation's id can be any text.
+        cache_key=blake2b(conversation.id.encode(), digest_size=8).hexdigest(),
     )
 
 
@@ -173,11 +217,12 @@ def _is_as_prepared(db: Db, prepared: Conversation) -> bool:
     return now is not None and now._replace(indexed_turns=prepared.indexed_turns) == prepared
 
 
-def _open_turn(db: Db, request: TurnRequest, plan: Plan, now_ms: int) -> Conversation:
+def _open_turn(db: Db, prepared: _Prepared, now_ms: int) -> Conversation:
+    request, _, config, _, plan = prepared
     conversation = plan.question.conversation
     conversation = conversation._replace(
         title=conversation.title or conversations.title_of(subject(plan.question.parts)),
-        profile=plan.route.profile.name,
+        profile=choice_of(config, plan.route.profile),
         system=conversation.system if request.system is None else request.system,
         updated_ms=now_ms,
         turn_count=conversation.turn_count + 1,
@@ -187,32 +232,6 @@ def _open_turn(db: Db, request: TurnRequest, plan: Plan, now_ms: int) -> Convers
         return conversations.create(db, conversation._replace(created_ms=now_ms))
     conversations.save(db, conversation)
     return conversation
-
-
-def _fit_hold(
-    db: Db, config: Config, request: TurnRequest, plan: Plan, conversation: Conversation, now_ms: int
-) -> tuple[Hold, list[Notice]]:
-    """Refuses a hold that the budget has no room for. Also returns the warnings about limits."""
-    profile, prices = plan.route.profile, plan.route.prices
-    today, scope = ledger.today(db, now_ms, remember=True), config.scopes[profile.name]
-    overrun = ledger.overrun_micros(db, scope, profile.settings.model, prices, today)
-    hold = Hold(
-        request_id=request.request_id,
-        conversation=conversation.id,
-        profile=profile.name,
-        model=profile.settings.model,
-        day=today.day.isoformat(),
-        admitted_ms=now_ms,
-        micros=max(plan.hold_micros, overrun),
-        prompt_bytes=plan.prompt_bytes,
-        prices=prices,
-        scope=scope,
-    )
-    if not hold.micros:
-        return hold, []
-    allowances = [allowance for allowance in config.allowances if allowance.covers(profile.name)]
-    totals = ledger.totals(db, today)
-    return hold, admit_hold(hold.micros, allowances, totals, today, follows_overrun=hold.micros == overrun)
 
 
 def _new_turn(db: Db, prepared: _Prepared, conversation: Conversation, accepted: Accepted, now_ms: int) -> Turn:

@@ -13,7 +13,7 @@ from penny.budget.charges import Report, charge
 from penny.budget.pricing import estimate_micros
 from penny.errors import Fix, PennyError, Reason
 from penny.limits import MAX_DELTA_CHARS
-from penny.model.events import CRASHED, Ending, Outcome, failed
+from penny.model.events import CRASHED, Ending, Outcome, State, failed
 from penny.model.parts import Output, Part
 from penny.model.steps import Finish, Policy, Step, next_action, turn_outcome
 from penny.store import conversations, history, ledger, parts, turns
@@ -48,11 +48,12 @@ class Progress(NamedTuple):
     steps: Sequence[Step]
     # The running step's.
     hold: Hold | None
+    estimates_stop: bool = False
 
 
 class RunningTurn:
     def __init__(self, admitted: Admitted) -> None:
-        self.progress = Progress(admitted.turn, [admitted.step], admitted.hold)
+        self.progress = Progress(admitted.turn, [admitted.step], admitted.hold, admitted.estimates_stop)
         self.call = admitted.call
         self.feed = LiveFeed(admitted.accepted)
         # How many of the feed's deltas belong to steps that have ended.
@@ -104,7 +105,7 @@ class Journal:
                     await asyncio.sleep(RETRY_S)
                 else:
                     _note_lost_write(running, error)
-        turn, steps, _ = running.progress
+        turn, steps = running.progress.turn, running.progress.steps
         running.feed.publish(unwritten, turn.outcome)
         running.packed_deltas = len(running.feed.deltas)
         if turn.outcome is None:
@@ -118,7 +119,7 @@ class Journal:
         """A long output is copied into parts ahead of the step's end, and its deltas are dropped after it."""
         database, output = self._resources.database, Output.of(stored + unwritten)
         turn, step = progress.turn, progress.steps[-1]
-        rows = list(Content((), output.answer, output.reasoning).rows(step.number))
+        rows = list(Content.having((), output).rows(step.number))
         if sum(len(row.text) for row in rows) <= COMMIT_CHARS:
             return await database.write(partial(_advance, progress, result, output, rows, bool(stored), now_ms))
         await database.write(partial(parts.drop_step, turn=turn.key, step=step.number))
@@ -169,7 +170,7 @@ def recover(db: Db, now_ms: int) -> list[Turn]:
         steps = turns.steps(db, turn)
         progress = Progress(turn, steps, ledger.get_hold(db, steps[-1].hold) if steps[-1].hold else None)
         output = Output.of(turns.stored_deltas(db, turn))
-        rows = Content((), output.answer, output.reasoning).rows(steps[-1].number)
+        rows = Content.having((), output).rows(steps[-1].number)
         _finish(db, _end_step(db, progress, StepResult(CRASHED), output, list(rows), now_ms), CRASHED, duration_ms=None)
     turns.drop_deltas(db)
     return abandoned
@@ -182,33 +183,37 @@ def _advance(
     if has_deltas:
         turns.drop_deltas(db, progress.turn)
     progress = _end_step(db, progress, result, output, rows, now_ms)
-    turn, steps, _ = progress
+    turn, steps = progress.turn, progress.steps
     action = next_action(steps, Policy(has_schema=bool(turn.json_schema)))
     if isinstance(action, Finish):
         return _finish(db, progress, action.ending, min(max(0, now_ms - turn.created_ms), 2**32 - 1))
     step = Step(len(steps) + 1, action)
     turns.begin_step(db, turn, step)
     turns.save_sizes(db, turn)
-    return Progress(turn, [*steps, step], None)
+    return progress._replace(steps=[*steps, step])
 
 
 def _end_step(db: Db, progress: Progress, result: StepResult, output: Output, rows: list[Row], now_ms: int) -> Progress:
     """Its output becomes its parts, and its hold is closed. `rows` is empty if they were written ahead."""
-    turn, (*earlier, step), hold = progress
+    turn, (*earlier, step), hold, estimates_stop = progress
     outcome = Outcome(result.ending, cost_micros=0)
-    if hold:
+    if hold and step.hold:
         charged, estimate = charge(result.report, hold.prices, hold.micros), None
         if charged.micros is None:  # Made now, because the text may be deleted before the owner resolves the hold.
             output_bytes = len(output.answer.encode()) + len(output.reasoning.encode())
             estimate = min(hold.micros, estimate_micros(hold.prices, hold.prompt_bytes, output_bytes))
         ledger.end_hold(db, step.hold, hold, charged, now_ms, estimate)
+        if estimate is not None and result.ending.state == State.STOPPED:
+            ledger.mark_stopped(db, step.hold)
+            if estimates_stop:
+                ledger.resolve(db, "estimated", {step.hold: estimate}, now_ms)
         outcome = Outcome(result.ending, charged.usage, charged.micros, overrun=(charged.micros or 0) > hold.micros)
     step = step._replace(outcome=outcome)
     if rows or not output.cuts:
         parts.drop_step(db, turn.key, step.number)
         parts.append(db, turn.key, rows)
     turns.end_step(db, turn, step, output.cuts)
-    return Progress(turn.with_output(output), [*earlier, step], None)
+    return progress._replace(turn=turn.with_output(output), steps=[*earlier, step], hold=None)
 
 
 def _finish(db: Db, progress: Progress, ending: Ending, duration_ms: int | None) -> Progress:

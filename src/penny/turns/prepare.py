@@ -1,16 +1,18 @@
 """Works out a turn's conversation, route, prompt and hold, on readers' snapshots. A preview is this and no more."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-from penny.budget.pricing import text_token_bound, worst_case_micros
+from penny.budget.pricing import counted_token_bound, prompt_token_bound, text_token_bound, worst_case_micros
+from penny.config.choosing import choice_of, choose_profile
 from penny.config.loader import Config, Profile
-from penny.context.assemble import Prompt, Window, build_prompt
+from penny.context.assemble import Fixed, Prompt, Window, build_prompt
 from penny.errors import Fix, PennyError, Reason
 from penny.model.parts import Text, as_text
 from penny.model.requests import Ask, Retry, TurnRequest
 from penny.providers.resolve.routes import Route, cuts_prompts
-from penny.store import conversations, pins, recipes, turns
+from penny.store import conversations, ledger, pins, recipes, turns
 from penny.store.connection import Db
 from penny.store.conversations import Conversation
 from penny.store.history import StoredHistory
@@ -43,15 +45,38 @@ class Plan(NamedTuple):
     prompt: Prompt
     system: str
     prompt_bytes: int
+    # The bound from the prompt's bytes, and the one that is held for, which a provider's count may have lowered.
     max_input_tokens: int
-    hold_micros: int
+    held_input_tokens: int
     summarized_turns: int
+
+    @property
+    def hold_micros(self) -> int:
+        return worst_case_micros(self.route.prices, self.held_input_tokens, self.route.billable_output_tokens)
+
+    def with_count(self, counted_bound: int, uncounted: Sequence[str] = ()) -> "Plan":
+        """`uncounted` is the prompt's text that the count does not cover."""
+        extras = self.max_input_tokens - self.prompt.token_bound
+        bound = counted_bound + prompt_token_bound(uncounted) + extras
+        return self._replace(held_input_tokens=min(self.held_input_tokens, bound))
 
 
 async def choose(resources: Resources, config: Config, request: TurnRequest) -> tuple[Question, Route]:
     question = await resources.database.glance(partial(_question, config, request))
-    profile = _enabled_profile(config, request.profile or question.conversation.profile)
-    return question, await resources.providers.route(profile, resources.now_ms())
+    choice = request.profile or question.conversation.profile
+    profile = _enabled(choose_profile(config, choice, request.options))
+    try:
+        return question, await resources.providers.route(profile, resources.now_ms())
+    except PennyError as error:
+        if error.reason != Reason.PRICE_UNKNOWN or choice_of(config, profile) == profile.name:
+            raise
+        raise PennyError(
+            error.reason,
+            f"no price is known for '{profile.settings.model}' on profile '{profile.name}', so no budget can cover it. "
+            f"Check the name, or add a profile that extends '{profile.name}' with that model and its prices.",
+            Fix("list_models", profile.name),
+            **error.details,
+        ) from None
 
 
 async def plan_turn(resources: Resources, question: Question, route: Route) -> Plan:
@@ -136,8 +161,7 @@ def _system_of(db: Db, config: Config, attempt: Turn, conversation: Conversation
     return (profile and system_text(conversation.system, profile)) or conversation.system
 
 
-def _enabled_profile(config: Config, name: str) -> Profile:
-    profile = config.profile(name)
+def _enabled(profile: Profile) -> Profile:
     if not profile.settings.enabled:
         raise PennyError(
             Reason.PROFILE_DISABLED,
@@ -154,8 +178,9 @@ def _plan(question: Question, route: Route, db: Db) -> Plan:
     if route.window_tokens:
         gauge = recipes.gauge(db, question.conversation.key, settings.model, route.window_tokens)
         window = Window(route.window_tokens - route.max_output_tokens, gauge)
-    pinned = [pin.text for pin in question.pins]
-    prompt = build_prompt(history, system, pinned, as_text(question.parts), route.max_context_chars, window)
+    schema = question.json_schema if _needs_schema_in_prompt(route.profile) else ""
+    fixed = Fixed(system, [pin.text for pin in question.pins], as_text(question.parts), schema)
+    prompt = build_prompt(history, fixed, route.max_context_chars, settings.history_chars, window)
     if window and prompt.fullness > 1 and cuts_prompts(route.profile):
         raise PennyError(
             Reason.INPUT_TOO_LARGE,
@@ -164,13 +189,33 @@ def _plan(question: Question, route: Route, db: Db) -> Plan:
         )
     extras = question.json_schema + (str(settings.extra_body) if settings.extra_body else "")
     input_tokens = prompt.token_bound + text_token_bound(extras)
-    return Plan(
+    plan = Plan(
         question=question,
         route=route,
         prompt=prompt,
         system=system,
         prompt_bytes=sum(len(message.text.encode()) for message in prompt.messages),
         max_input_tokens=input_tokens,
-        hold_micros=worst_case_micros(route.prices, input_tokens, route.billable_output_tokens),
+        held_input_tokens=input_tokens,
         summarized_turns=history.turns - len(prompt.selection.recent),
     )
+    return _with_earlier_count(db, plan, fixed) if prompt.selection.recent and plan.hold_micros else plan
+
+
+def _needs_schema_in_prompt(profile: Profile) -> bool:
+    """A local server turns the schema into a grammar, which its model never reads."""
+    return profile.preset.needs_schema_in_prompt or profile.preset.is_local or profile.settings.protocol == "ollama"
+
+
+def _with_earlier_count(db: Db, plan: Plan, fixed: Fixed) -> Plan:
+    """Text that the same model has counted in one of the last few turns is held for by that count."""
+    profile, pin_ids = plan.route.profile, [pin.key for pin in plan.question.pins]
+    for turn in turns.select(db, "conversation = ? ORDER BY number DESC LIMIT 4", plan.question.conversation.key):
+        usage = turn.outcome.usage if turn.outcome else None
+        if usage and turn.recipe and (turn.profile, turn.model) == (profile.name, profile.settings.model):
+            hold = ledger.get_hold(db, turns.steps(db, turn)[0].hold)
+            bound = counted_token_bound(usage.input_tokens, hold.prompt_bytes)
+            if bound is None or hold.scope.host != profile.place.host:
+                break
+            return plan.with_count(bound, recipes.not_sent_by(db, turn, fixed, pin_ids, plan.prompt))
+    return plan

@@ -418,7 +418,9 @@ class Outcome(_message.Message):
     message: _builtins.str
     """For people: the cause and the fix."""
     cost_micros: _builtins.int
-    """Absent when unknown: the hold then stays unresolved."""
+    """Absent when unknown. The hold then stays unresolved, unless the owner has stopped turns closed at
+    their estimate.
+    """
     overrun: _builtins.bool
     """The cost was more than the hold, and is recorded in full."""
     duration_ms: _builtins.int

@@ -288,7 +288,7 @@ class AssistantServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ResolveHolds(self, request, context):
-        """Closes unresolved holds. Nothing else ever does.
+        """Closes unresolved holds.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -62,7 +62,7 @@ class AssistantStub:
     GetBudget: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.GetBudgetRequest, _assistant_pb2.Budget]
     """Returns the limits and what counts against them."""
     ResolveHolds: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.ResolveHoldsRequest, _assistant_pb2.ResolveHoldsResponse]
-    """Closes unresolved holds. Nothing else ever does."""
+    """Closes unresolved holds."""
     GetUsage: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.GetUsageRequest, _assistant_pb2.UsageReport]
     """Sums the ledger over a range of days."""
     AddPin: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.AddPinRequest, _assistant_pb2.Pin]
@@ -166,7 +166,7 @@ class AssistantAsyncStub(AssistantStub):
     GetBudget: _aio.UnaryUnaryMultiCallable[_assistant_pb2.GetBudgetRequest, _assistant_pb2.Budget]  # type: ignore[assignment]
     """Returns the limits and what counts against them."""
     ResolveHolds: _aio.UnaryUnaryMultiCallable[_assistant_pb2.ResolveHoldsRequest, _assistant_pb2.ResolveHoldsResponse]  # type: ignore[assignment]
-    """Closes unresolved holds. Nothing else ever does."""
+    """Closes unresolved holds."""
     GetUsage: _aio.UnaryUnaryMultiCallable[_assistant_pb2.GetUsageRequest, _assistant_pb2.UsageReport]  # type: ignore[assignment]
     """Sums the ledger over a range of days."""
     AddPin: _aio.UnaryUnaryMultiCallable[_assistant_pb2.AddPinRequest, _assistant_pb2.Pin]  # type: ignore[assignment]
@@ -315,7 +315,7 @@ class AssistantServicer(metaclass=_abc_1.ABCMeta):
         request: _assistant_pb2.ResolveHoldsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_assistant_pb2.ResolveHoldsResponse, _abc.Awaitable[_assistant_pb2.ResolveHoldsResponse]]:
-        """Closes unresolved holds. Nothing else ever does."""
+        """Closes unresolved holds."""
 
     @_abc_1.abstractmethod
     def GetUsage(

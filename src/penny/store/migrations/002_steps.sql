@@ -143,7 +143,7 @@ CREATE TRIGGER hold_ended AFTER INSERT ON entries WHEN new.stage = 1 BEGIN
         unresolved = unresolved + iif(new.kind = 'unresolved', holds.micros, 0)
     FROM holds WHERE holds.key = new.hold
     AND totals.day = holds.day AND totals.profile = holds.profile AND totals.scope = holds.scope;
-    INSERT INTO unresolved_holds SELECT new.hold WHERE new.kind = 'unresolved';
+    INSERT INTO unresolved_holds (hold) SELECT new.hold WHERE new.kind = 'unresolved';
 END;
 
 CREATE TRIGGER hold_resolved AFTER INSERT ON entries WHEN new.stage = 2 BEGIN
@@ -154,6 +154,10 @@ CREATE TRIGGER hold_resolved AFTER INSERT ON entries WHEN new.stage = 2 BEGIN
     AND totals.day = holds.day AND totals.profile = holds.profile AND totals.scope = holds.scope;
     DELETE FROM unresolved_holds WHERE hold = new.hold;
 END;
+
+ALTER TABLE unresolved_holds ADD COLUMN is_stopped INTEGER NOT NULL DEFAULT 0;
+UPDATE unresolved_holds SET is_stopped = 1
+WHERE hold IN (SELECT hold FROM turns JOIN steps ON steps.key = (turns.key << 20) + 1 WHERE state = 5);
 
 -- The most that a model cost beyond its listed prices, by day. Later holds are at least this.
 CREATE TABLE overruns (
