@@ -66,7 +66,7 @@ def test_a_refusal_gives_the_limit_the_figures_and_the_ways_out(home, provider):
     assert error.details["limit"] == "monthly"
     assert "2027-04-01" in error.message
     assert "close the unresolved holds" not in error.message
-    assert error.fix.action == ""
+    assert error.fix.action == "raise_limit"
     penny.configure(limits={"per_turn": 0.99}, **DOLLAR_HOLD)
     assert refusal(penny.ask).details["limit"] == "per_turn"
 

@@ -88,7 +88,7 @@ def overrun_micros(db: Db, scope: Scope, model: str, prices: Prices, day: Budget
     """The dearest of this month's turns that cost more than its hold, on this model at these prices."""
     (micros,) = db.execute(
         "SELECT max(micros) FROM overruns WHERE host = ? AND model = ? AND prices = ? AND day >= ?",
-        (scope.host, model, msgspec.msgpack.encode(prices), day.month_start.isoformat()),
+        (scope.host, model, _listed(prices), day.month_start.isoformat()),
     ).fetchone()
     return int(micros or 0)
 
@@ -134,9 +134,12 @@ def end_hold(db: Db, key: int | None, hold: Hold, charge: Charge, at_ms: int, es
         (key, charge.kind, charge.micros or 0, at_ms, estimate, *tokens),
     )
     if charge.overrun_micros:
-        note_overrun(
-            db, hold.scope.host, hold.model, msgspec.msgpack.encode(hold.prices), hold.day, charge.overrun_micros
-        )
+        note_overrun(db, hold.scope.host, hold.model, _listed(hold.prices), hold.day, charge.overrun_micros)
+
+
+def _listed(prices: Prices) -> bytes:
+    """Without what changes from turn to turn, such as when the next peak begins."""
+    return msgspec.msgpack.encode([prices.base, prices.tiers, prices.per_request_micros])
 
 
 def note_overrun(db: Db, host: str, model: str, prices: bytes, day: str, micros: int) -> None:

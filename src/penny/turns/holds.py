@@ -65,7 +65,7 @@ def fit_cap(plan: Plan, room: int) -> Plan:
 def name_the_next_obstacle(error: PennyError, config: Config, request: TurnRequest, route: Route) -> None:
     """Adds to the refusal of a prompt for its size, if the budget would refuse it next."""
     if chars := int(error.details.get("needed_chars", 0)):
-        hold = worst_case_micros(route.prices, chars, route.least_output_tokens or route.billable_output_tokens)
+        hold = worst_case_micros(route.prices, chars, route.least_billable_tokens)
         limits = turn_limits(allowances_of(config, route), request.max_cost_micros)
         if passed := next((limit for limit in limits if hold > limit.room), None):
             error.message += f" It may also need {dollars(hold)} held, which does not fit {passed}."

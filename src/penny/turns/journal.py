@@ -198,7 +198,7 @@ def _end_step(db: Db, progress: Progress, result: StepResult, output: Output, ro
     turn, (*earlier, step), hold, estimates_stop = progress
     outcome = Outcome(result.ending, cost_micros=0)
     if hold and step.hold:
-        charged, estimate = charge(result.report, hold.prices, hold.micros), None
+        charged, estimate = charge(result.report._replace(ended_ms=now_ms), hold.prices, hold.micros), None
         if charged.micros is None:  # Made now, because the text may be deleted before the owner resolves the hold.
             output_bytes = len(output.answer.encode()) + len(output.reasoning.encode())
             estimate = min(hold.micros, estimate_micros(hold.prices, hold.prompt_bytes, output_bytes))

@@ -66,6 +66,9 @@ _REJECTED = _Meaning("REQUEST_REJECTED", "Check the settings under [profiles.{}]
 _NOT_ON_CHAT = _REJECTED._replace(
     advice='For a model of the Responses API, set protocol = "openai-responses" under [profiles.{}]'
 )
+_OVER_THE_PRICE = _REJECTED._replace(
+    advice="No upstream serves it at the price that Penny holds. Set input_price and output_price under [profiles.{}]"
+)
 _UNKNOWN = _Meaning(
     "PROVIDER_ERROR",
     "It may have been billed, so it was not retried. Retry it if you wish",
@@ -129,6 +132,7 @@ _RULES = (
         said="v1/responses|responses api|not a chat model|chatCompletion operation does not work",
         protocol="openai",
     ),
+    _Rule(_OVER_THE_PRICE, (404,), said="max.price", preset="openrouter"),
     _Rule(_NO_MODEL, (404,)),
     _Rule(_OVERFLOW, (413,)),
     _Rule(
