@@ -80,6 +80,13 @@ def test_openrouter_with_no_provider_free_is_retried_and_costs_nothing(shared, r
     assert len(shared.provider.calls) == 2
 
 
+def test_openrouter_with_no_upstream_at_the_held_price_names_the_prices_to_set(shared):
+    error = openrouter_error(404, "No endpoints found that satisfy the max price for this request")
+    turn = ask(shared, "openrouter", json_reply(error, 404))
+    assert "Set input_price and output_price" in turn.outcome.message
+    assert turn.cost == 0
+
+
 @pytest.mark.parametrize("status", [400, 200])
 def test_openrouters_metadata_gives_the_cause_of_an_overflow(shared, status):
     error = openrouter_error(400, error_type="context_length_exceeded", raw="9000 tokens > 8192")

@@ -38,8 +38,6 @@ class Preset(Struct, frozen=True, kw_only=True):
     accepts_stream_options: bool = True
     # Its documents define the cost in its usage reports, which may therefore be lower than the computed one.
     reports_cost: bool = False
-    # Its models are not shown the JSON Schema that their answer is held to, so the prompt spells it out.
-    needs_schema_in_prompt: bool = False
     cache_write_surcharge: Decimal = Decimal(1)
     # A `service_tier` here keeps the account's settings from choosing one that costs more than the list price.
     body: dict[str, Any] = {}
@@ -102,7 +100,6 @@ _ALL = (
         title="DeepSeek",
         base_url="https://api.deepseek.com",
         price_provider="deepseek",
-        needs_schema_in_prompt=True,
     ),
     Preset(
         name="mistral",

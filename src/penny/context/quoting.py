@@ -44,7 +44,7 @@ def quote_pin(text: str) -> str:
 
 
 def ask_for_json(schema: str) -> str:
-    return f"\n\nAnswer with JSON alone, following this JSON Schema:\n{schema}" if schema else ""
+    return f"\n\nAnswer with JSON alone, with no code fence, that follows this JSON Schema:\n{schema}" if schema else ""
 
 
 def _label(span: Span) -> str:

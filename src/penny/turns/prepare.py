@@ -1,5 +1,6 @@
 """Works out a turn's conversation, route, prompt and hold, on readers' snapshots. A preview is this and no more."""
 
+import json
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from penny.errors import Fix, PennyError, Reason
 from penny.model.parts import Text, as_text
 from penny.model.requests import Ask, Retry, TurnRequest
 from penny.providers.resolve.routes import Route, cuts_prompts
+from penny.providers.wire.builders import needs_schema_in_prompt
 from penny.store import conversations, ledger, pins, recipes, turns
 from penny.store.connection import Db
 from penny.store.conversations import Conversation
@@ -178,7 +180,8 @@ def _plan(question: Question, route: Route, db: Db) -> Plan:
     if route.window_tokens:
         gauge = recipes.gauge(db, question.conversation.key, settings.model, route.window_tokens)
         window = Window(route.window_tokens - route.max_output_tokens, gauge)
-    schema = question.json_schema if _needs_schema_in_prompt(route.profile) else ""
+    schema = question.json_schema
+    schema = schema if schema and needs_schema_in_prompt(route.profile, json.loads(schema)) else ""
     fixed = Fixed(system, [pin.text for pin in question.pins], as_text(question.parts), schema)
     prompt = build_prompt(history, fixed, route.max_context_chars, settings.history_chars, window)
     if window and prompt.fullness > 1 and cuts_prompts(route.profile):
@@ -200,11 +203,6 @@ def _plan(question: Question, route: Route, db: Db) -> Plan:
         summarized_turns=history.turns - len(prompt.selection.recent),
     )
     return _with_earlier_count(db, plan, fixed) if prompt.selection.recent and plan.hold_micros else plan
-
-
-def _needs_schema_in_prompt(profile: Profile) -> bool:
-    """A local server turns the schema into a grammar, which its model never reads."""
-    return profile.preset.needs_schema_in_prompt or profile.preset.is_local or profile.settings.protocol == "ollama"
 
 
 def _with_earlier_count(db: Db, plan: Plan, fixed: Fixed) -> Plan:

@@ -1,10 +1,10 @@
 """The request that each protocol is sent: its path and its body. What differs by model is in rules.py."""
 
-import json
 from decimal import Decimal
 from typing import NamedTuple
 from urllib.parse import quote
 
+from penny.config.loader import Profile
 from penny.config.settings import ProfileSettings
 from penny.money import MICROS_PER_DOLLAR
 from penny.providers.wire.claude_schema import claude_schema
@@ -17,7 +17,6 @@ _GPT_MARK = {"prompt_cache_breakpoint": {"mode": "explicit"}}
 # the last turn wrote, and the third allows for a turn that another model answered.
 _MARKED_QUESTIONS = 3
 _LEAST_CLAUDE_BUDGET = 1024
-_SCHEMA_IN_WORDS = "\n\nAnswer with JSON alone, with no code fence, that follows this JSON Schema:\n"
 
 
 class _Fitted(NamedTuple):
@@ -39,10 +38,13 @@ def _fit(call: Call) -> _Fitted:
     effort = nearest_effort(rules, settings.reasoning_effort, can_send_budget)
     dialogue: list[Json] = [{"role": role, "content": text} for role, text in spoken(call.dialogue)]
     schema = None if call.schema is None else _enforceable(rules, call.schema)
-    # In JSON mode, the prompt has the schema already.
-    if schema is None and call.schema is not None and rules.schemas != "json_mode":
-        dialogue[-1]["content"] += _SCHEMA_IN_WORDS + json.dumps(call.schema, ensure_ascii=False)
     return _Fitted(settings, rules, effort, nearest_temperature(rules, settings.temperature, effort), schema, dialogue)
+
+
+def needs_schema_in_prompt(profile: Profile, schema: Json) -> bool:
+    """Where the provider cannot take it, or turns it into a grammar that the model never reads."""
+    rules, is_grammar = rules_for(profile), profile.preset.is_local or profile.settings.protocol == "ollama"
+    return is_grammar or rules.schemas == "json_mode" or _enforceable(rules, schema) is None
 
 
 def _enforceable(rules: Rules, schema: Json) -> Json | None:
