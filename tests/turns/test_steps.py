@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from penny.errors import Reason
+from penny.store import turns
 from penny.v1 import assistant_pb2 as pb
 from tests.support.home import eventually, refusal
 from tests.support.provider import answer
@@ -127,3 +128,27 @@ def test_a_long_turn_that_a_crash_cut_off_leaves_no_trace(home):
     home.daemon.wait(30)
     assert home.start().files_holding("zqxjkvmarker") == []
     assert home.ask(request_id="r").ending[0] == "COMPLETED"
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda db: turns.questions_before(db, 2**40, 100, 1),
+        lambda db: list(turns.dialogue(db, "conversation = 1 ORDER BY number")),
+    ],
+)
+def test_reading_one_conversation_does_no_work_for_the_others(penny, read):
+    def instructions():
+        counted = []
+        with closing(sqlite3.connect(penny.path / "penny.db")) as db:
+            db.execute("SELECT 1 FROM turns")
+            db.set_progress_handler(lambda: counted.append(1), 1)
+            assert read(db)
+        return len(counted)
+
+    penny.ask()
+    penny.ask()
+    with_few = instructions()
+    for _ in range(10):
+        penny.ask()
+    assert instructions() == with_few

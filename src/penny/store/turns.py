@@ -83,6 +83,8 @@ _VALUES = [
 _INSERT = f"INSERT INTO turns ({', '.join(Turn._fields)}) VALUES ({', '.join(_VALUES)})"
 # Joins a turn to its parts, or to its steps.
 _OWN = f"BETWEEN turns.key << {SHIFT} AND (turns.key + 1 << {SHIFT}) - 1"
+# Left to itself, SQLite can prefer a temporary index of every part in the store to this range.
+_WITH_PARTS = f"turns CROSS JOIN parts NOT INDEXED ON parts.key {_OWN}"
 
 
 def select(db: Db, condition: str, *values: object) -> Iterator[Turn]:
@@ -161,8 +163,7 @@ def content(db: Db, turn: Turn) -> Content:
 def dialogue(db: Db, condition: str, *values: object) -> Iterator[tuple[int, State, Content]]:
     """The number, state and content of each turn, without reasoning. The condition must order the turns."""
     rows = db.execute(
-        f"SELECT number, state, {parts.COLUMNS} FROM turns CROSS JOIN parts ON parts.key {_OWN} "
-        f"WHERE kind = 'text' AND {condition}, parts.key",
+        f"SELECT number, state, {parts.COLUMNS} FROM {_WITH_PARTS} WHERE kind = 'text' AND {condition}, parts.key",
         values,
     )
     for (number, state), own in groupby(rows, itemgetter(0, 1)):
@@ -189,7 +190,7 @@ def steps(db: Db, turn: Turn) -> list[Step]:
 def questions_before(db: Db, key: int, max_chars: int, limit: int) -> list[tuple[int, str]]:
     """What was typed here, with each turn's key, newest first."""
     rows = db.execute(
-        f"""SELECT turns.key, text FROM turns CROSS JOIN parts ON parts.key {_OWN}
+        f"""SELECT turns.key, text FROM {_WITH_PARTS}
         WHERE turns.key < ? AND recipe IS NOT NULL AND step = 0 AND source = '' AND NOT continues
         AND length(text) BETWEEN 1 AND ?
         ORDER BY turns.key DESC LIMIT ?""",
