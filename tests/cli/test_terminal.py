@@ -24,7 +24,7 @@ def test_markdown_streams_after_a_spinner_and_dim_reasoning(shared):
         second.open()
         assert terminal.wait() == 0
         *shown, footer = terminal.text.splitlines()
-        assert shown == ["thinking", "", "Title", "• a bold word", "```python", "return 'x'", "```", "The end."]
+        assert shown == ["thinking", "", "# Title", "- a bold word", "```python", "return 'x'", "```", "The end."]
         assert footer.startswith("test · 10 in, 5 out · $0.00002 · ")
         assert terminal.screen.buffer[3][4].bold
         assert terminal.screen.buffer[5][0].fg == "magenta"
