@@ -153,6 +153,7 @@ class Methods:
     backup = Stream(pb.BackupRequest, pb.BackupPiece)
     restore = Unary(pb.RestoreRequest, pb.RestoreResponse)
     delete = Unary(pb.DeleteConversationRequest, pb.DeleteConversationResponse)
+    delete_many = Unary(pb.DeleteConversationsRequest, pb.DeleteConversationsResponse)
 
     profiles = Listed(pb.ListProfilesRequest, pb.ListProfilesResponse, lambda page: page.profiles)
     presets = Listed(pb.ListPresetsRequest, pb.ListPresetsResponse, lambda page: page.presets)

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -12,6 +13,7 @@ from penny.manage import messages
 from penny.model.events import Notice
 from penny.store import conversations, erasure, files, flags, parts, pins, turns, versions
 from penny.store.connection import Db
+from penny.store.conversations import Conversation
 from penny.store.database import Database
 from penny.text import check_name
 from penny.turns.driver import Turns
@@ -20,6 +22,8 @@ from penny.v1 import assistant_pb2 as pb
 
 _READER_POLL_S, _READER_PATIENCE_S = 0.05, 3
 _FIRST_RETRY_S, _LAST_RETRY_S = 1, 30
+
+_Choice = Callable[[Db], list[Conversation]]
 
 log = structlog.get_logger()
 
@@ -30,7 +34,28 @@ async def delete(
     resources: Resources, running: Turns, request: pb.DeleteConversationRequest
 ) -> pb.DeleteConversationResponse:
     check_name("conversation", request.conversation, required=True)
-    return await asyncio.shield(_delete(resources.database, running, request.conversation))
+    (result,) = await asyncio.shield(
+        _delete(resources.database, running, lambda db: [conversations.require(db, request.conversation)])
+    )
+    return result
+
+
+async def delete_many(
+    resources: Resources, running: Turns, request: pb.DeleteConversationsRequest
+) -> pb.DeleteConversationsResponse:
+    if [bool(request.conversations), request.HasField("used_before_ms"), bool(request.previewed)].count(True) != 1:
+        raise PennyError(Reason.INVALID_INPUT, "give exactly one of conversations, used_before_ms and previewed.")
+    for name in (*request.conversations, *(each.id for each in request.previewed)):
+        check_name("conversation", name, required=True)
+    choose = partial(_chosen, request=request)
+    if request.dry_run:
+        results = await resources.database.read(lambda db: _results(db, choose(db)))
+    else:
+        results = await asyncio.shield(_delete(resources.database, running, choose))
+    for result in results:  # Thousands of system texts would not fit in one message.
+        for conversation in (result.deleted, *result.forks):
+            conversation.ClearField("system")
+    return pb.DeleteConversationsResponse(results=results)
 
 
 async def scrub(database: Database) -> list[str]:
@@ -96,33 +121,67 @@ async def _empty_log(database: Database) -> None:
         await asyncio.sleep(_READER_POLL_S)
 
 
-async def _delete(database: Database, running: Turns, id_or_name: str) -> pb.DeleteConversationResponse:
+def _chosen(db: Db, request: pb.DeleteConversationsRequest) -> list[Conversation]:
+    if request.HasField("used_before_ms"):
+        return conversations.unused_since(db, request.used_before_ms)
+    named = [conversations.require(db, name) for name in request.conversations]
+    return list(dict.fromkeys(named or [_unchanged(db, seen) for seen in request.previewed]))
+
+
+def _unchanged(db: Db, seen: pb.Conversation) -> Conversation:
+    found = conversations.require(db, seen.id)
+    if (found.updated_ms, found.turn_count) != (seen.updated_at_ms, seen.turn_count):
+        raise PennyError(
+            Reason.CONVERSATION_BUSY,
+            f"'{found.name or found.id}' has been used since it was listed, so nothing was deleted. Try again.",
+        )
+    return found
+
+
+async def _delete(database: Database, running: Turns, choose: _Choice) -> list[pb.DeleteConversationResponse]:
     while True:
         # Not during a scrub, whose end would clear the flag that this sets.
         async with database.upkeep:
-            result = await database.write(partial(_erase, id_or_name=id_or_name))
-        if not isinstance(result, str):
+            results, to_stop = await database.write(partial(_erase, choose=choose))
+        if not to_stop:
             break
-        try:
-            await running.stop(result)
-        except PennyError as error:
-            if error.reason != Reason.NOT_FOUND:
-                raise
-    result.notices.extend(await scrub(database))
-    return result
+        await asyncio.gather(*(_stop(running, request_id) for request_id in to_stop))
+    notices = await scrub(database)
+    for result in results:
+        result.notices.extend(notices)
+    return results
 
 
-def _erase(db: Db, id_or_name: str) -> pb.DeleteConversationResponse | str:
-    """Or the id of the request that must be stopped first."""
-    conversation = conversations.require(db, id_or_name)
-    if conversation.is_busy:
-        return turns.by_number(db, conversation.key, conversation.turn_count).request_id or ""
-    survivors = [pin for pin in pins.active(db, 0) if pin.conversation == conversation.key]
-    erasure.erase_rows(db, conversation.key)
-    erasure.erase_drafts(db, involving=conversation.id)
-    flags.put(db, flags.ERASE_FROM_COPIES + conversation.id)
-    return pb.DeleteConversationResponse(
-        deleted=messages.conversation(conversation),
-        forks=[messages.conversation(fork) for fork in conversations.forks_of(db, conversation)],
-        global_pins=[messages.pin(pin) for pin in survivors],
-    )
+async def _stop(running: Turns, request_id: str) -> None:
+    try:
+        await running.stop(request_id)
+    except PennyError as error:
+        if error.reason != Reason.NOT_FOUND:
+            raise
+
+
+def _erase(db: Db, choose: _Choice) -> tuple[list[pb.DeleteConversationResponse], list[str]]:
+    """What was erased, or else the ids of the requests that must be stopped first."""
+    chosen = choose(db)
+    if busy := [each for each in chosen if each.is_busy]:
+        return [], [turns.by_number(db, each.key, each.turn_count).request_id or "" for each in busy]
+    results = _results(db, chosen)
+    erasure.erase_rows(db, *(each.key for each in chosen))
+    for each in chosen:
+        erasure.erase_drafts(db, involving=each.id)
+        flags.put(db, flags.ERASE_FROM_COPIES + each.id)
+    return results, []
+
+
+def _results(db: Db, chosen: list[Conversation]) -> list[pb.DeleteConversationResponse]:
+    """Each conversation, with the copies of its text that outlive all of them."""
+    results = {each.id: pb.DeleteConversationResponse(deleted=messages.conversation(each)) for each in chosen}
+    for fork in conversations.forks(db):
+        if fork.id not in results:
+            for ancestor in results.keys() & fork.ancestors.split():
+                results[ancestor].forks.append(messages.conversation(fork))
+    ids = {each.key: each.id for each in chosen}
+    for pin in pins.active(db, 0):
+        if pin.conversation in ids:
+            results[ids[pin.conversation]].global_pins.append(messages.pin(pin))
+    return list(results.values())

@@ -106,8 +106,12 @@ def rename(db: Db, conversation: Conversation, name: str) -> Conversation:
     return conversation._replace(name=name or None)
 
 
-def forks_of(db: Db, conversation: Conversation) -> list[Conversation]:
-    return select(db, "instr(ancestors, ?)", conversation.id)
+def forks(db: Db) -> list[Conversation]:
+    return select(db, "ancestors != ''")
+
+
+def unused_since(db: Db, ms: int) -> list[Conversation]:
+    return select(db, "updated_ms < ? ORDER BY updated_ms, key", ms)
 
 
 def create(db: Db, draft: Conversation) -> Conversation:

@@ -10,8 +10,19 @@ from penny.store import conversations, flags, index, parts, recipes, turns, vers
 from penny.store.connection import Db, connect, is_corruption, store_fault, vacuum
 
 
-def erase_rows(db: Db, conversation: int) -> None:
-    """The ledger is left alone, and each request id leaves a tombstone."""
+def erase_rows(db: Db, *keys: int) -> None:
+    """Takes conversations' keys. The ledger is left alone, and each request id leaves a tombstone."""
+    if not keys:
+        return
+    for conversation in keys:
+        _erase_own_rows(db, conversation)
+    # A global pin that was removed is kept only for as long as a past prompt holds it.
+    if removed := {key for (key,) in db.execute("SELECT key FROM pins WHERE removed AND conversation IS NULL")}:
+        db.executemany("DELETE FROM pins WHERE key = ?", [(key,) for key in removed - recipes.pins_in_use(db)])
+    flags.put(db, flags.SCRUB_NEEDED)
+
+
+def _erase_own_rows(db: Db, conversation: int) -> None:
     index.erase(db, conversation)
     request_ids = "SELECT request_id FROM turns WHERE conversation = ?1 AND request_id IS NOT NULL"
     db.execute(f"INSERT OR IGNORE INTO deleted_requests {request_ids}", (conversation,))
@@ -24,10 +35,6 @@ def erase_rows(db: Db, conversation: int) -> None:
         "DELETE FROM conversations WHERE key = ?1",
     ):
         db.execute(statement, (conversation,))
-    # A global pin that was removed is kept only for as long as a past prompt holds it.
-    if removed := {key for (key,) in db.execute("SELECT key FROM pins WHERE removed AND conversation IS NULL")}:
-        db.executemany("DELETE FROM pins WHERE key = ?", [(key,) for key in removed - recipes.pins_in_use(db)])
-    flags.put(db, flags.SCRUB_NEEDED)
 
 
 def erase_drafts(db: Db, involving: str = "") -> None:
@@ -61,9 +68,9 @@ def _erase_from_copy(path: Path, ids: Collection[str]) -> None:
         db.execute("BEGIN IMMEDIATE")
         erase_drafts(db)
         parts.remove_unclaimed(db)
-        for conversation in (found for each in ids for found in conversations.select(db, "id = ?", each)):
-            db.execute("DELETE FROM pins WHERE conversation = ?", (conversation.key,))
-            erase_rows(db, conversation.key)
+        keys = [found.key for each in ids for found in conversations.select(db, "id = ?", each)]
+        db.executemany("DELETE FROM pins WHERE conversation = ?", [(key,) for key in keys])
+        erase_rows(db, *keys)
         db.commit()
         if flags.is_set(db, flags.SCRUB_NEEDED):
             rewrite(db)

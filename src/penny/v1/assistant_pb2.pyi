@@ -2075,6 +2075,72 @@ class DeleteConversationResponse(_message.Message):
 Global___DeleteConversationResponse: _TypeAlias = DeleteConversationResponse  # noqa: Y015
 
 @_typing.final
+class DeleteConversationsRequest(_message.Message):
+    """Give exactly one of the first three."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONVERSATIONS_FIELD_NUMBER: _builtins.int
+    USED_BEFORE_MS_FIELD_NUMBER: _builtins.int
+    PREVIEWED_FIELD_NUMBER: _builtins.int
+    DRY_RUN_FIELD_NUMBER: _builtins.int
+    used_before_ms: _builtins.int
+    """Every conversation whose `updated_at_ms` is less than this."""
+    dry_run: _builtins.bool
+    """Stop and delete nothing, and answer with what would go."""
+    @_builtins.property
+    def conversations(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Ids or names."""
+
+    @_builtins.property
+    def previewed(self) -> _containers.RepeatedCompositeFieldContainer[Global___Conversation]:
+        """As a dry run or a list gave them; `id`, `updated_at_ms` and `turn_count` are enough. If one has
+        been used since, the call is refused with CONVERSATION_BUSY.
+        """
+
+    def __init__(
+        self,
+        *,
+        conversations: _abc.Iterable[_builtins.str] | None = ...,
+        used_before_ms: _builtins.int | None = ...,
+        previewed: _abc.Iterable[Global___Conversation] | None = ...,
+        dry_run: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_used_before_ms", b"_used_before_ms", "used_before_ms", b"used_before_ms"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_used_before_ms", b"_used_before_ms", "conversations", b"conversations", "dry_run", b"dry_run", "previewed", b"previewed", "used_before_ms", b"used_before_ms"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__used_before_ms: _TypeAlias = _typing.Literal["used_before_ms"]  # noqa: Y015
+    _WhichOneofArgType__used_before_ms: _TypeAlias = _typing.Literal["_used_before_ms", b"_used_before_ms"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__used_before_ms) -> _WhichOneofReturnType__used_before_ms | None: ...
+
+Global___DeleteConversationsRequest: _TypeAlias = DeleteConversationsRequest  # noqa: Y015
+
+@_typing.final
+class DeleteConversationsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RESULTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def results(self) -> _containers.RepeatedCompositeFieldContainer[Global___DeleteConversationResponse]:
+        """One for each conversation, in the order given, or else the longest unused first. No
+        conversation here has its `system`.
+        """
+
+    def __init__(
+        self,
+        *,
+        results: _abc.Iterable[Global___DeleteConversationResponse] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["results", b"results"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteConversationsResponse: _TypeAlias = DeleteConversationsResponse  # noqa: Y015
+
+@_typing.final
 class Profile(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -155,6 +155,11 @@ class AssistantStub:
                 request_serializer=penny_dot_v1_dot_assistant__pb2.DeleteConversationRequest.SerializeToString,
                 response_deserializer=penny_dot_v1_dot_assistant__pb2.DeleteConversationResponse.FromString,
                 _registered_method=True)
+        self.DeleteConversations = channel.unary_unary(
+                '/penny.v1.Assistant/DeleteConversations',
+                request_serializer=penny_dot_v1_dot_assistant__pb2.DeleteConversationsRequest.SerializeToString,
+                response_deserializer=penny_dot_v1_dot_assistant__pb2.DeleteConversationsResponse.FromString,
+                _registered_method=True)
         self.ListProfiles = channel.unary_unary(
                 '/penny.v1.Assistant/ListProfiles',
                 request_serializer=penny_dot_v1_dot_assistant__pb2.ListProfilesRequest.SerializeToString,
@@ -396,6 +401,13 @@ class AssistantServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def DeleteConversations(self, request, context):
+        """The same for any number of conversations, with one rewrite of the files. It deletes all or none.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListProfiles(self, request, context):
         """Lists every profile of the config, in one message.
         """
@@ -602,6 +614,11 @@ def add_AssistantServicer_to_server(servicer, server):
                     servicer.DeleteConversation,
                     request_deserializer=penny_dot_v1_dot_assistant__pb2.DeleteConversationRequest.FromString,
                     response_serializer=penny_dot_v1_dot_assistant__pb2.DeleteConversationResponse.SerializeToString,
+            ),
+            'DeleteConversations': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteConversations,
+                    request_deserializer=penny_dot_v1_dot_assistant__pb2.DeleteConversationsRequest.FromString,
+                    response_serializer=penny_dot_v1_dot_assistant__pb2.DeleteConversationsResponse.SerializeToString,
             ),
             'ListProfiles': grpc.unary_unary_rpc_method_handler(
                     servicer.ListProfiles,
@@ -1274,6 +1291,33 @@ class Assistant:
             '/penny.v1.Assistant/DeleteConversation',
             penny_dot_v1_dot_assistant__pb2.DeleteConversationRequest.SerializeToString,
             penny_dot_v1_dot_assistant__pb2.DeleteConversationResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteConversations(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/penny.v1.Assistant/DeleteConversations',
+            penny_dot_v1_dot_assistant__pb2.DeleteConversationsRequest.SerializeToString,
+            penny_dot_v1_dot_assistant__pb2.DeleteConversationsResponse.FromString,
             options,
             channel_credentials,
             insecure,

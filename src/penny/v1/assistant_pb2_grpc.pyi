@@ -99,6 +99,8 @@ class AssistantStub:
     """Stops its running turn, then removes the text from every file that Penny keeps. Its spending
     stays in the ledger, and its request ids stay used up.
     """
+    DeleteConversations: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.DeleteConversationsRequest, _assistant_pb2.DeleteConversationsResponse]
+    """The same for any number of conversations, with one rewrite of the files. It deletes all or none."""
     ListProfiles: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.ListProfilesRequest, _assistant_pb2.ListProfilesResponse]
     """Lists every profile of the config, in one message."""
     ListPresets: _grpc.UnaryUnaryMultiCallable[_assistant_pb2.ListPresetsRequest, _assistant_pb2.ListPresetsResponse]
@@ -203,6 +205,8 @@ class AssistantAsyncStub(AssistantStub):
     """Stops its running turn, then removes the text from every file that Penny keeps. Its spending
     stays in the ledger, and its request ids stay used up.
     """
+    DeleteConversations: _aio.UnaryUnaryMultiCallable[_assistant_pb2.DeleteConversationsRequest, _assistant_pb2.DeleteConversationsResponse]  # type: ignore[assignment]
+    """The same for any number of conversations, with one rewrite of the files. It deletes all or none."""
     ListProfiles: _aio.UnaryUnaryMultiCallable[_assistant_pb2.ListProfilesRequest, _assistant_pb2.ListProfilesResponse]  # type: ignore[assignment]
     """Lists every profile of the config, in one message."""
     ListPresets: _aio.UnaryUnaryMultiCallable[_assistant_pb2.ListPresetsRequest, _assistant_pb2.ListPresetsResponse]  # type: ignore[assignment]
@@ -436,6 +440,14 @@ class AssistantServicer(metaclass=_abc_1.ABCMeta):
         """Stops its running turn, then removes the text from every file that Penny keeps. Its spending
         stays in the ledger, and its request ids stay used up.
         """
+
+    @_abc_1.abstractmethod
+    def DeleteConversations(
+        self,
+        request: _assistant_pb2.DeleteConversationsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_assistant_pb2.DeleteConversationsResponse, _abc.Awaitable[_assistant_pb2.DeleteConversationsResponse]]:
+        """The same for any number of conversations, with one rewrite of the files. It deletes all or none."""
 
     @_abc_1.abstractmethod
     def ListProfiles(

@@ -49,6 +49,7 @@ def build_service(resources: Resources, turns: Turns, shut_down: Callable[[], No
     service.add(pb.ForkConversationRequest, lambda request: forking.fork(resources, request))
     service.add(pb.ImportRequest, lambda request: importing.add(resources, request))
     service.add(pb.DeleteConversationRequest, lambda request: deletion.delete(resources, turns, request))
+    service.add(pb.DeleteConversationsRequest, lambda request: deletion.delete_many(resources, turns, request))
     service.add(pb.ListProfilesRequest, lambda request: profiles.list_profiles(resources, request))
     service.add(pb.ListPresetsRequest, lambda _: profiles.list_presets())
     service.add(pb.ListModelsRequest, lambda request: profiles.models(resources, request))
