@@ -1,4 +1,4 @@
-"""Print the completion script for a shell.
+"""Print the script with which a shell completes commands, options, profiles and conversations.
 
 Examples:
   eval "$(penny completion bash)"      # in ~/.bashrc
@@ -16,28 +16,29 @@ from penny.errors import PennyError
 from penny.limits import MAX_PAGE_SIZE
 
 # Candidates are read as lines and never expanded: a conversation's name can be any text.
+# Each word goes with a space before it, because argparse would keep a bare `--` for itself.
 _SCRIPTS = {
     "bash": """\
 _penny() {
-  local word
+  local word words=("${COMP_WORDS[@]:1:COMP_CWORD}")
   COMPREPLY=()
   while IFS= read -r word; do
     printf -v word %q "$word"
     COMPREPLY+=("$word")
-  done < <(penny completion bash --for "${COMP_WORDS[@]:1:COMP_CWORD}" 2>/dev/null)
+  done < <(penny completion bash --for "${words[@]/#/ }" 2>/dev/null)
 }
 complete -o default -F _penny penny""",
     "zsh": """\
 _penny() {
-  local -a found
-  found=(${(f)"$(penny completion zsh --for "${(@Q)words[2,CURRENT]}" 2>/dev/null)"})
+  local -a found typed=("${(@Q)words[2,CURRENT]}")
+  found=(${(f)"$(penny completion zsh --for " ${^typed[@]}" 2>/dev/null)"})
   if (( $#found )); then compadd -a found; else _files; fi
 }
 compdef _penny penny""",
     "fish": """\
 function __penny_complete
   set -l typed (commandline -ct)
-  set -l found (penny completion fish --for (commandline -opc)[2..] "$typed" 2>/dev/null)
+  set -l found (penny completion fish --for " "(commandline -opc)[2..] " $typed" 2>/dev/null)
   if set -q found[1]; printf '%s\\n' $found; else; __fish_complete_path "$typed"; end
 end
 complete -c penny -f -a '(__penny_complete)'""",
@@ -53,10 +54,18 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.words is None:
         print(_SCRIPTS[arguments.shell])
         return 0
-    *before, typed = arguments.words or [""]
+    *before, typed = [word.removeprefix(" ") for word in arguments.words or [""]]
+    start = ""
+    if typed.startswith("--") and "=" in typed:
+        option, _, typed = typed.partition("=")
+        before, start = [*before, option], f"{option}="
+    elif typed == "=":  # Bash makes three words of `--by=day`.
+        typed = ""
+    elif before[-1:] == ["="]:
+        before.pop()
     for word in _candidates(before, typed):
         if word.startswith(typed):
-            say(word)
+            say(start + word)
     return 0
 
 
@@ -64,15 +73,15 @@ def _candidates(before: list[str], typed: str) -> list[str]:
     """What may come next, by the commands' own parsers. With none, the shell offers file names."""
     if not before and not typed.startswith("-"):
         return list(COMMANDS)
-    name = before.pop(0) if before and before[0] in COMMANDS else "ask"
-    parser = load_command(name)[1]
-    if before:
-        parser = parser.subcommands.get(before[0], parser)
+    parser = load_command(before[0] if before and before[0] in COMMANDS else "ask")[1]
+    parser = next((parser.subcommands[word] for word in before[1:] if word in parser.subcommands), parser)
     for argument in parser.arguments:
         if before and before[-1] in argument.option_strings and argument.nargs != 0:
             return _values(argument)
-    if typed.startswith("-"):
-        return [option for argument in parser.arguments for option in argument.option_strings]
+    if typed.startswith("-") and "--" not in before:
+        alone = [] if before else ["--version"]
+        shown = (argument for argument in parser.arguments if argument.help != argparse.SUPPRESS)
+        return [*(option for argument in shown for option in argument.option_strings), *alone]
     positional = (argument for argument in parser.arguments if not argument.option_strings)
     return [*parser.subcommands, *(value for argument in positional for value in _values(argument))]
 
