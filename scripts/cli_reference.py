@@ -37,6 +37,10 @@ integers as numbers. A cost or usage that is unknown is absent.
   `--json`, in the background, or when standard error is not a terminal, nothing waits: the refusal ends with a
   command to paste.
 - Files and piped input must be UTF-8, and a BOM is dropped. Piped text keeps its line endings; a file's become LF.
+  An empty pipe gets a warning, and the question goes without it.
+- `--schema` takes a file, JSON that starts with `{`, or fields: `"name, age int, bio: one sentence"`. A field is
+  `str` unless it says `int`, `float` or `bool`, and all are required. With a field to a line, descriptions may hold
+  commas. A lone word is always a file, so write a single field with its type.
 
 | Exit code | Meaning |
 |---|---|
@@ -50,6 +54,26 @@ integers as numbers. A cost or usage that is unknown is absent.
 | 7 | The daemon cannot be reached or started |
 | 130 | Ctrl-C |
 | 141 | The output pipe was closed |
+
+## Using an answer
+
+`-x`, on `ask`, `retry` and `replay`, waits for the end of the answer and prints the content of its first fenced
+block, or all of it if there is none. The whole answer is stored. As without `-x`, the exit code says whether it was
+complete.
+
+`-e` asks for one command, and tells the model the names of your `$SHELL` and your system. It shows the command with
+every control or invisible character as a sign, then waits for a key. Keys pressed before that do not count.
+
+| Key | Effect |
+|---|---|
+| `r` | Runs it with `$SHELL -c`, as you, with no sandbox. The exit code is the command's |
+| `e` | Edits it in place. Enter shows the result and asks again |
+| `c` | Copies it with `wl-copy`, `xclip`, `xsel`, `pbcopy` or `tmux`, or else through the terminal (OSC 52) |
+| Any other | Cancels, with exit code 5 |
+
+When standard output or standard error is not a terminal, or in the background, `-e` only prints the command. An
+incomplete answer is neither printed nor offered, and one that holds no command exits 1. To change a command, go on
+with `penny -c -e "Only the Python files"`.
 """
 
 

@@ -65,7 +65,13 @@ def can_read_key() -> bool:
 
 
 def confirm_with_key(question: str) -> bool:
-    """One key, with no Enter, and only one that is pressed after the question shows."""
+    is_yes = read_key(f"{question} [y/N]")[:1] in (b"y", b"Y")
+    note("yes" if is_yes else "no", "0")
+    return is_yes
+
+
+def read_key(question: str) -> bytes:
+    """One key, with no Enter, and only one that is pressed after the question shows. A paste comes whole."""
     with Path("/dev/tty").open("rb", buffering=0) as terminal:
         usual, unbuffered = termios.tcgetattr(terminal), termios.tcgetattr(terminal)
         unbuffered[3] &= ~(termios.ICANON | termios.ECHO | termios.ISIG)
@@ -74,12 +80,10 @@ def confirm_with_key(question: str) -> bool:
             termios.tcsetattr(terminal, termios.TCSAFLUSH, unbuffered)
             while select.select([terminal], [], [], _TYPING_PAUSE_S)[0] and terminal.read(1024):
                 pass
-            print(f"{one_line(question)} [y/N]", end=" ", file=sys.stderr, flush=True)
-            is_yes = terminal.read(1) in (b"y", b"Y")
+            print(one_line(question), end=" ", file=sys.stderr, flush=True)
+            return terminal.read(1024)
         finally:
             termios.tcsetattr(terminal, termios.TCSAFLUSH, usual)
-    note("yes" if is_yes else "no", "0")
-    return is_yes
 
 
 def unseen_prefix(typed: str, whole_id: str) -> Exception:

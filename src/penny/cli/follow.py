@@ -4,6 +4,7 @@ import contextlib
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from typing import Self
 
 from penny.cli.commands import EXIT_CTRL_C
@@ -15,13 +16,24 @@ from penny.money import dollars
 from penny.v1 import assistant_pb2 as pb
 
 EXIT_CODES = {pb.COMPLETED: 0, pb.FAILED: 1, pb.STOPPED: 5, pb.INTERRUPTED: 5, pb.TRUNCATED: 6}
+# Takes a whole answer and whether it is complete, and gives what to print in its place.
+Extract = Callable[[str, bool], str]
 
 
 def follow(
-    client: Client, stream: EventStream, *, as_json: bool, raw: bool, has_new_id: bool, place: Place = "shell"
+    client: Client,
+    stream: EventStream,
+    *,
+    as_json: bool,
+    raw: bool,
+    has_new_id: bool,
+    place: Place = "shell",
+    extract: Extract | None = None,
 ) -> int:
     """`has_new_id` means a Submit whose id was unused just before. Ctrl-C stops only a turn that it started."""
-    view = JsonView() if as_json else TerminalView(raw=raw) if sys.stdout.isatty() else View()
+    view = JsonView() if as_json else TerminalView(raw=raw or bool(extract)) if sys.stdout.isatty() else View()
+    if extract:
+        view = _ExtractView(view, extract)
     with _CtrlC(client, stream.request_id, may_be_ours=has_new_id) as ctrl_c, contextlib.closing(view):
         for event in stream:
             if event.HasField("accepted"):
@@ -35,6 +47,12 @@ def follow(
     if view.is_for_person and sys.stderr.isatty():
         note(_footer(client, stream.accepted or pb.Accepted(), outcome))
     return EXIT_CTRL_C if ctrl_c.was_pressed and outcome.state == pb.STOPPED else EXIT_CODES[outcome.state]
+
+
+def code_alone(answer: str, _is_complete: bool) -> str:
+    from penny.cli.extraction import code_of
+
+    return code_of(answer)
 
 
 def announce(stream: EventStream, accepted: pb.Accepted, has_new_id: bool, place: Place = "shell") -> None:
@@ -86,6 +104,29 @@ def _footer(client: Client, accepted: pb.Accepted, outcome: pb.Outcome) -> str:
     if accepted.summarized_turns:
         facts.append(f"{accepted.summarized_turns} older turns summarized")
     return " · ".join(filter(None, facts))
+
+
+class _ExtractView(View):
+    """Holds the text back until the outcome, and lets all else through."""
+
+    def __init__(self, inner: View, extract: Extract) -> None:
+        self.is_for_person = inner.is_for_person
+        self._inner = inner
+        self._extract = extract
+        self._pieces: list[str] = []
+
+    def show(self, event: pb.Event) -> None:
+        if event.output.text:
+            self._pieces.append(event.output.text)
+            return
+        self._inner.show(event)
+        if event.HasField("outcome") and (
+            text := self._extract("".join(self._pieces), event.outcome.state == pb.COMPLETED)
+        ):
+            self._inner.write(text)
+
+    def close(self) -> None:
+        self._inner.close()
 
 
 class _CtrlC:

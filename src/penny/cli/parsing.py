@@ -13,8 +13,8 @@ from penny.cli.lookalikes import command_advice, nearly, option_advice
 from penny.errors import PennyError, Reason
 
 HELP_WIDTH = 100
-# -f or --file, perhaps after -c, and the value if that is in the same word.
-_FILE_OPTION = re.compile(r"-c?f(.*)|--file(=.*)?", re.DOTALL)
+# -f or --file, perhaps after -c, -e or -x, and the value if that is in the same word.
+_FILE_OPTION = re.compile(r"-[cex]*f(.*)|--file(=.*)?", re.DOTALL)
 
 
 def usage_error(message: str) -> PennyError:
@@ -153,6 +153,18 @@ def add_json(parser: Parser | Alternatives, default: object = False) -> None:
 
 def add_raw(parser: Parser) -> None:
     parser.add_argument("--raw", action="store_true", help="do not render Markdown on a terminal")
+
+
+def add_extract(parser: Parser) -> None:
+    meaning = "print only the first fenced code block, or the whole answer if it has none"
+    parser.add_argument("-x", "--extract", action="store_true", help=meaning)
+
+
+def refuse_together(arguments: argparse.Namespace, option: str, *others: str) -> None:
+    """For options that clash with one, but not with each other."""
+    for other in others:
+        if getattr(arguments, option) and getattr(arguments, other):
+            raise usage_error(f"--{option} does not go with --{other}. Leave one of them out.")
 
 
 def add_conversation_choice(parser: Parser) -> None:

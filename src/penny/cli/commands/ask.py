@@ -5,6 +5,9 @@ Examples:
   penny -c "And at sunset?"
   penny -f src/*.py "Which of these does the parsing?"
   penny -m ollama:qwen3:8b -o temperature=0 "Name three rivers"
+  penny -x "Write a Python script that renames photos by date" > rename.py
+  penny -e "Find the ten largest files here"
+  penny --schema "name, age int" "Invent a dog"
   git diff | penny -s "Write commit messages." "Describe this change"
   penny ask --no-stdin --id nightly-42 -- "$QUESTION"    # generates once, however often it runs
 """
@@ -12,21 +15,22 @@ Examples:
 import argparse
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 from penny.cli import parsing
 from penny.cli.connection import connect, locate_request
-from penny.cli.follow import announce, follow
-from penny.cli.inputs import add_inputs, gather_question
+from penny.cli.follow import Extract, announce, code_alone, follow
+from penny.cli.inputs import PIPED, add_inputs, gather_question
 from penny.client import Client, EventStream, PennyError, Reason
-from penny.client.attachments import read_text_file
 
 
 def configure(parser: parsing.Parser) -> None:
     add_inputs(parser)
     parsing.add_conversation_choice(parser)
     parsing.add_system(parser)
-    parser.add_argument("--schema", type=Path, metavar="FILE", help="ask for JSON that follows this JSON Schema")
+    meaning = "ask for JSON that follows a JSON Schema: a file, the JSON itself, or fields such as 'name, age int'"
+    parser.add_argument("--schema", type=parsing.not_blank, metavar="SCHEMA", help=meaning)
+    meaning = "ask for one shell command, then run, edit or copy it with a key"
+    parser.add_argument("-e", "--execute", action="store_true", help=meaning)
     add_delivery_options(parser)
 
 
@@ -35,17 +39,27 @@ def add_delivery_options(parser: parsing.Parser) -> None:
     parsing.add_max_cost(parser)
     parser.add_argument("--id", metavar="ID", help="the request id; one that is already used replays its answer")
     parser.add_argument("--detach", action="store_true", help="print the request id and return")
+    parsing.add_extract(parser)
     parsing.add_json(parser)
     parsing.add_raw(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    parsing.refuse_together(arguments, "execute", "extract", "json", "detach", "schema")
     question = gather_question(arguments)
     if not (question.text or question.attachments):
         raise parsing.usage_error('there is nothing to ask. Try `penny "a question"` or `penny --help`.')
-    schema = arguments.schema and read_text_file(arguments.schema)
-    if schema == "":
-        raise parsing.usage_error(f"{arguments.schema} is empty: it must hold a JSON Schema.")
+    schema, command = "", None
+    if arguments.schema:
+        from penny.cli.schema_option import read_schema
+
+        schema = read_schema(arguments.schema)
+    if arguments.execute:
+        from penny.cli.shell_command import ShellCommand
+
+        command = ShellCommand()
+        # As system text it would stay with the conversation, and as the question it would be the title.
+        question.attachments.add(name=PIPED, text=command.instruction())
     client = connect()
     submit = partial(
         client.submit,
@@ -55,15 +69,21 @@ def run(arguments: argparse.Namespace) -> int:
         continue_last=arguments.continue_last,
         json_schema=schema,
     )
+    if command:
+        return deliver(client, submit, arguments, command.extract) or command.offer()
     return deliver(client, submit, arguments)
 
 
-def deliver(client: Client, submit: Callable[..., EventStream], arguments: argparse.Namespace) -> int:
+def deliver(
+    client: Client, submit: Callable[..., EventStream], arguments: argparse.Namespace, extract: Extract | None = None
+) -> int:
     """`submit` has the question already, and takes the request's other fields."""
+    parsing.refuse_together(arguments, "extract", "json", "detach")
+    extract = code_alone if arguments.extract else extract
     submit = partial(submit, profile=arguments.profile, system=arguments.system, options=arguments.options)
     stream = submit(request_id=arguments.id, max_cost_micros=arguments.max_cost)
     try:
-        return _show(client, stream, arguments)
+        return _show(client, stream, arguments, extract)
     except PennyError as error:
         if error.reason != Reason.BUDGET_EXCEEDED:
             raise
@@ -75,13 +95,13 @@ def deliver(client: Client, submit: Callable[..., EventStream], arguments: argpa
         raise way_out.with_commands()
     if not way_out.offer(client, "shell"):
         return Reason.BUDGET_EXCEEDED.exit_code
-    return _show(client, submit(request_id=stream.request_id, max_cost_micros=way_out.max_cost), arguments)
+    return _show(client, submit(request_id=stream.request_id, max_cost_micros=way_out.max_cost), arguments, extract)
 
 
-def _show(client: Client, stream: EventStream, arguments: argparse.Namespace) -> int:
+def _show(client: Client, stream: EventStream, arguments: argparse.Namespace, extract: Extract | None) -> int:
     has_new_id = arguments.id is None or not _is_used(client, arguments.id)
     if not arguments.detach:
-        return follow(client, stream, as_json=arguments.json, raw=arguments.raw, has_new_id=has_new_id)
+        return follow(client, stream, as_json=arguments.json, raw=arguments.raw, has_new_id=has_new_id, extract=extract)
     event = next(iter(stream))
     announce(stream, event.accepted, has_new_id)
     if arguments.json:
