@@ -17,6 +17,11 @@ Standard output carries the answer alone: byte for byte in a pipe, with a final 
 rendered Markdown on a terminal. Everything else goes to standard error. `--raw` or `NO_COLOR` turns rendering off.
 Control characters are always shown on a terminal as visible signs, such as `␛`.
 
+Rendering hides only the marks of emphasis, links, tables and headings of `##` or deeper, and keeps those where the line
+reads as a command or formula. Backticks, backslashes and list markers always stay, and a link shows its address. Your
+terminal wraps long lines, so each is still one line when you copy it. A table too narrow for its commands is shown as
+written.
+
 `--json` prints the [RPC's](rpc.md) messages as proto3 JSON, one a line, with snake_case names, zero values, and
 integers as numbers. A cost or usage that is unknown is absent.
 

@@ -187,7 +187,8 @@ def test_retry_in_chat_asks_the_message_that_was_refused(penny, provider):
         chat.wait_for("Hello there.")
         penny.configure(limits={"per_turn": 0.000001})
         chat.enter("second")
-        chat.wait_for("penny: ")
+        chat.wait_for("[y/N]")
+        chat.type("n")
         penny.configure()
         for answers in (2, 3):
             chat.enter("/retry")

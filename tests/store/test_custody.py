@@ -71,6 +71,7 @@ def test_a_touch_or_an_outside_checkpoint_is_no_disturbance(penny):
 
 
 def test_a_removed_socket_is_bound_again(penny):
+    penny.status()  # The socket accepts connections before start-up has ended.
     for _ in range(2):
         penny.paths.socket.unlink()
         assert penny.ok("hi") == "Hello there.\n"

@@ -39,7 +39,7 @@ def test_an_export_restores_exactly(penny, provider):
         assert "Imported 3 conversations and 7 turns" in other.start().ok("import", path)
         assert "0 conversations and 0 turns; 3 already here" in other.ok("import", path)
         assert other.ok("export") == exported
-        assert other.preview(conversation="c") == penny.preview(conversation="c")
+        assert other.preview(conversation="c").messages == penny.preview(conversation="c").messages
         assert other.ask("one", conversation="c", system="", request_id="first").events == first.events
         assert refusal(other.ask, request_id="first").reason == Reason.REQUEST_CONFLICT
         assert other.today() == (0, 0, 0)

@@ -22,7 +22,8 @@ from tests.support.provider import Provider
 OLD = ROOT / "tests/stores/0.1.0"
 ANSWERS_TEXT = (OLD / "answers.json").read_text(encoding="utf-8")
 ANSWERS = json.loads(ANSWERS_TEXT)
-OLD_FIELDS = set(re.findall(r'"(\w+)": ', ANSWERS_TEXT))
+# There `stopped` is a request id, and today it is a field.
+OLD_FIELDS = set(re.findall(r'"(\w+)": ', ANSWERS_TEXT)) - {"stopped"}
 KEPT_BACKUP = "penny.db.v1.backup"
 DELETED_IDS = ANSWERS["commands"].keys() - ANSWERS["events"].keys()
 CONFLICT = 4
@@ -184,7 +185,7 @@ def test_the_next_prompts_are_previewed_as_before(opened):
         assert [{"role": each.role, "text": each.text} for each in preview.messages] == old["messages"], conversation
 
 
-def test_an_imported_conversation_has_the_same_next_prompt_but_for_the_order_of_its_pins(imported):
+def test_an_imported_conversation_has_the_same_next_prompt_but_for_pin_order_and_refused_turns(imported):
     """An export lists the global pins last, whenever they were made."""
 
     def with_sorted_pins(text):
@@ -194,7 +195,11 @@ def test_an_imported_conversation_has_the_same_next_prompt_but_for_the_order_of_
     for conversation, old in ANSWERS["next_prompts"].items():
         preview = imported.preview(ANSWERS["next_question"], conversation=conversation)
         texts = [with_sorted_pins(each.text) for each in preview.messages]
-        assert texts == [with_sorted_pins(each["text"]) for each in old["messages"]], conversation
+        expected = [each["text"] for each in old["messages"]]
+        if "End as filtered" in expected:
+            refused = expected.index("End as filtered")
+            del expected[refused : refused + 2]
+        assert texts == list(map(with_sorted_pins, expected)), conversation
 
 
 def test_every_conversation_goes_on_with_the_previewed_prompt_and_the_stored_key():

@@ -9,7 +9,7 @@ from typing import Self
 
 from penny.cli.commands import EXIT_CTRL_C
 from penny.cli.connection import model_choice
-from penny.cli.output import Place, advised, advised_notices, complain, note, warn
+from penny.cli.output import Place, advised, advised_notices, complain, counted, note, warn
 from penny.cli.views import JsonView, TerminalView, View
 from penny.client import Client, EventStream, PennyError
 from penny.money import dollars
@@ -102,7 +102,7 @@ def _footer(client: Client, accepted: pb.Accepted, outcome: pb.Outcome) -> str:
     if outcome.HasField("duration_ms"):
         facts.append(f"{outcome.duration_ms / 1000:.1f} s")
     if accepted.summarized_turns:
-        facts.append(f"{accepted.summarized_turns} older turns summarized")
+        facts.append(f"{counted(accepted.summarized_turns, 'older turn')} summarized")
     return " · ".join(filter(None, facts))
 
 

@@ -95,9 +95,10 @@ async def _listen(
     except RuntimeError:
         raise PennyError(Reason.DAEMON_UNREACHABLE, f"{socket} cannot be made. Is its disk full?") from None
     socket.chmod(0o600)
+    inode = socket.lstat().st_ino
     await server.start()
     cleanup.push_async_callback(server.stop, _FAREWELL_S)
-    return socket.lstat().st_ino
+    return inode
 
 
 async def _is_set_within(event: asyncio.Event, seconds: float) -> bool:
