@@ -7,8 +7,6 @@ from pathlib import Path
 
 from grpc_tools import protoc
 
-from scripts.cli_reference import reference
-
 ROOT = Path(__file__).resolve().parent.parent
 
 
@@ -25,6 +23,8 @@ def generate(root: Path) -> None:
         folder.mkdir(exist_ok=True)
     if protoc.main(["protoc", *arguments, "penny/v1/assistant.proto"]):
         sys.exit("protoc failed")
+    from scripts.cli_reference import reference  # It imports the client, which needs the new stubs.
+
     (root / "docs/cli.md").write_text(reference(), encoding="utf-8")
 
 

@@ -137,6 +137,13 @@ def test_r_runs_the_command_in_the_users_shell_with_its_exit_code(shared, mark, 
     assert mark.read_text() == "a  *b*\n"
 
 
+def test_a_command_gets_the_users_environment_and_nothing_of_pennys(shared, mark):
+    with offered(shared, f'echo "$MINE,$SPT_NOENV" > {mark}', MINE="kept") as terminal:
+        terminal.type("r")
+        assert terminal.wait() == 0
+    assert mark.read_text() == "kept,\n"
+
+
 def test_a_command_reads_the_keyboard_after_a_piped_question_and_has_the_usual_signals(shared):
     shared.provider.script(answer(fenced("yes | head -1; read -r word; echo got-$word")))
     with in_shell(shared, f"echo do it | {PENNY} -e") as terminal:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
+from penny.cli import USER_ENVIRONMENT
 from penny.cli.commands import EXIT_CTRL_C
 from penny.cli.dialog import can_read_key, read_key
 from penny.cli.extraction import command_of
@@ -83,7 +84,7 @@ class ShellCommand:
         """The shell takes this process's place, so that signals and the exit code are the command's own."""
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(ignored_by_python, signal.SIG_DFL)
-        os.execvp(self._shell, [self._shell, "-c", self._command])
+        os.execvpe(self._shell, [self._shell, "-c", self._command], USER_ENVIRONMENT)
 
 
 def _system_name() -> str:
